@@ -23,8 +23,8 @@ from benchmarks.load import readings, scratch, standard_model
 from benchmarks.report import Row, show
 from streamfilter.service.mqtt.address import address_of
 from streamfilter.service.mqtt.connection import connect
-from tests.cluster.fleet import Fleet
-from tests.cluster.servers import postgresql, rabbitmq
+from tests.service.cluster.fleet import Fleet
+from tests.service.cluster.servers import postgresql, rabbitmq
 
 PARTITIONS, MESSAGES, ROUNDS = 12, 20_000, 3
 MANY_STREAMS = 10_000

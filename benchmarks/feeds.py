@@ -13,11 +13,12 @@ import psutil
 
 from benchmarks.load import STREAMS, readings, running, saturate, scratch, standard_model
 from benchmarks.report import Row, show
-from streamfilter.engine.bank import Bank
-from streamfilter.engine.feeds.silence import HEARTBEAT
-from streamfilter.service.messages import Publication
+from streamfilter.online.bank import FilterBank
+from streamfilter.service.mqtt.inbox import Publication
 from streamfilter.service.store.base import Changes, Saved, sealed
 from streamfilter.service.store.sqlite import SqliteStore
+from streamfilter.stream.inputs import Kind
+from streamfilter.stream.silence import HEARTBEAT
 from tests.brokers import Client, Daemon, Mosquitto
 from tests.support import hmm, write_config
 
@@ -86,10 +87,10 @@ def throughput() -> list[Row]:
 
 def store_silent_streams(folder: Path, model: dict, first_due: float) -> None:
     """Save streams whose default heartbeats fall due evenly, as those of a real fleet do."""
-    bank, store = Bank(hmm(**model)), SqliteStore(folder)
+    bank, store = FilterBank(hmm(**model)), SqliteStore(folder)
     for ts in (0, 1, 2):
-        bank.submit("s", {"x": ts}, ts)
-    bank.wake("s", SILENT_SECONDS)
+        bank.sequencer.take(Kind.READING, "s", {"x": ts}, ts)
+    bank.sequencer.take(Kind.WAKE, "s", None, SILENT_SECONDS)
     bank.flush()
     state = bank.streams["s"]
     tick = state.due
@@ -99,7 +100,7 @@ def store_silent_streams(folder: Path, model: dict, first_due: float) -> None:
             state.name, state.due = str(number), first_due + HEARTBEAT * number / IDLE_STREAMS
             state.pace.delay = state.due - tick
             saved.append(Saved("m", state.name, 1, state.due, sealed(bank.snapshot("s"))))
-        store.commit(Changes(saved=saved, facts={"confirmed": b"1"}))
+        store.commit(Changes(saved=saved, metadata={"confirmed": b"1"}))
     store.close()
 
 

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfilter.service.messages import Publication
 from streamfilter.service.mqtt.address import address_of
 from streamfilter.service.mqtt.connection import Connection, connect
+from streamfilter.service.mqtt.inbox import Publication
 from tests.brokers import Daemon, Mosquitto
 from tests.support import write_config
 

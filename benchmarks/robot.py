@@ -13,12 +13,10 @@ from benchmarks.load import scratch
 from benchmarks.peers.numpy_grid import NumpyGrid
 from benchmarks.report import Row, show
 from streamfilter.api.stream import Stream
-from streamfilter.engine.bank import Bank
-from streamfilter.engine.batch import Batch
-from streamfilter.engine.reader import Reader
-from streamfilter.engine.timeline import Timeline
-from streamfilter.inference import online
-from streamfilter.model.space.simulator import INTERVAL, wander
+from streamfilter.kernels import online
+from streamfilter.online.bank import FilterBank
+from streamfilter.online.queue import UpdateQueue
+from streamfilter.robot.simulator import INTERVAL, wander
 from tests.robot import logs
 from tests.robot.floors import driving, placed
 from tests.support import COMMAND, CONFIGS, ROOT, hmm, lines, recording
@@ -84,15 +82,15 @@ def grid_step() -> list[Row]:
 
 def bare_step(model):
     """Return a function that does what the peer does: move, weigh, and find the best state."""
-    bank, reader, timeline = Bank(model), Reader(model), Timeline(model)
-    state, batch = bank.restart("a", 0.0, "reset"), Batch(model, bank.table)
+    bank = FilterBank(model)
+    sequencer, queue = bank.sequencer, UpdateQueue(model, bank.buffers)
+    state = sequencer.restart("a", 0.0, "reset")
 
     def step(fields):
-        move, values = timeline.place(state.cursor, reader.read(fields, fields["ts"]))
-        batch.add(online.OPEN, state, move, values, None)
-        batch.run()
-        entry = bank.table.array[state.row, state.cursor.entries % bank.table.slots]
-        return int(entry[online.ENTRY_HEAD :][: len(model.states)].argmax())
+        reading = sequencer.parser.read(fields, fields["ts"])
+        queue.add(online.OPEN, state, *sequencer.steps.place(state.cursor, reading))
+        queue.run()
+        return int(bank.buffers.ring(state).entry().beliefs.argmax())
 
     return step
 

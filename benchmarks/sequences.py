@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.peers.hmm_libraries import Case, Tasks, dynamax_tasks, hmmlearn_tasks
 from benchmarks.report import Row, show
 from streamfilter import Model
-from streamfilter.model.spec.model import ModelSpec
+from streamfilter.config.schema import ModelSpec
 
 # Readings for each number of states: as many as the slowest peer takes about a second over.
 DENSE = {4: 200_000, 16: 100_000, 64: 50_000, 256: 10_000}

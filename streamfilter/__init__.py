@@ -1,17 +1,36 @@
 """Hidden Markov filtering, prediction and smoothing of sensor streams."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from streamfilter.api import Config, ConfigError, Failure, Model, Rejected, Result, Stream, load
+    from streamfilter.api import (
+        Alert,
+        Config,
+        ConfigError,
+        Failure,
+        Model,
+        Rejected,
+        Result,
+        Stream,
+        load,
+    )
 
-__all__ = ["Config", "ConfigError", "Failure", "Model", "Rejected", "Result", "Stream", "load"]
+__all__ = [
+    "Alert",
+    "Config",
+    "ConfigError",
+    "Failure",
+    "Model",
+    "Rejected",
+    "Result",
+    "Stream",
+    "load",
+]
 
 
 def __getattr__(name: str) -> Any:
     # Importing numba takes longer than `streamfilter --help` should.
     if name in __all__:
-        from streamfilter import api
-
-        return getattr(api, name)
+        return getattr(importlib.import_module("streamfilter.api"), name)
     raise AttributeError(f"module 'streamfilter' has no attribute {name!r}")

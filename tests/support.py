@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from streamfilter.config.schema import ModelSpec
 from streamfilter.model.hmm import Hmm
-from streamfilter.model.spec.model import ModelSpec
+from streamfilter.stream.inputs import Kind
 
 ROOT = Path(__file__).parent.parent
 CONFIGS = ROOT / "configs"
@@ -80,3 +81,12 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def submit(bank, name, reading, now):
+    """Give a filter bank one reading, and return its result."""
+    outcome = bank.sequencer.take(Kind.READING, name, [reading], now)
+    bank.flush()
+    if outcome.errors:
+        raise outcome.errors[0]
+    return outcome.results[0]

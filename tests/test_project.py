@@ -1,16 +1,18 @@
 """The files that ship beside the code."""
 
+import ast
 import json
 import re
 import shutil
 import subprocess
 import sys
 import zipfile
+from collections import Counter
 
 import jsonschema
 import pytest
-from ruamel.yaml import YAML
 
+from streamfilter.common.document import Document
 from tests.support import CONFIGS, ROOT, cli
 
 SCHEMA = json.loads((CONFIGS / "schema.json").read_text())
@@ -29,14 +31,14 @@ def test_the_published_schema_has_every_key():
 
 @pytest.mark.parametrize("path", sorted(CONFIGS.glob("*.yaml")), ids=lambda path: path.name)
 def test_every_example_fits_the_schema(path):
-    config = json.loads(json.dumps(YAML(typ="safe", pure=True).load(path)))
+    config = json.loads(json.dumps(Document(path.read_text("utf-8")).data))
     jsonschema.validate(config, SCHEMA)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(config | {"modles": {}}, SCHEMA)
 
 
 def test_compose_publishes_ports_on_loopback_and_runs_us_as_non_root():
-    services = YAML(typ="safe").load(ROOT / "docker-compose.yml")["services"]
+    services = Document((ROOT / "docker-compose.yml").read_text()).data["services"]
     for service in services.values():
         assert all(port.startswith("127.0.0.1:") for port in service.get("ports", ()))
     assert int(services["streamfilter"]["user"]) > 0
@@ -62,3 +64,39 @@ def test_the_wheel_holds_the_configs_and_the_dashboard(tmp_path):
     names = zipfile.ZipFile(next((tmp_path / "dist").iterdir())).namelist()
     assert "streamfilter/configs/umbrella.yaml" in names
     assert any(name.endswith("index.html") for name in names)
+
+
+SOURCES = {
+    path: ast.parse(path.read_text("utf-8")) for path in (ROOT / "streamfilter").rglob("*.py")
+}
+
+
+def nodes(kind):
+    return [
+        (path, node)
+        for path, tree in SOURCES.items()
+        for node in ast.walk(tree)
+        if type(node) is kind
+    ]
+
+
+def test_no_two_folders_import_each_other():
+    """`lint-imports` orders the top folders. This covers those inside them too."""
+    imports = set()
+    for path, node in nodes(ast.ImportFrom):
+        for name in node.names if node.module.startswith("streamfilter.") else ():
+            target = ROOT.joinpath(*node.module.split("."), name.name)
+            imports.add(
+                (path.parent, next(each for each in (target, *target.parents) if each.is_dir()))
+            )
+    assert [(a, b) for a, b in imports if a < b and (b, a) in imports] == []
+
+
+def test_a_class_name_means_one_thing():
+    counts = Counter(node.name.lstrip("_") for _, node in nodes(ast.ClassDef))
+    assert [name for name, count in counts.items() if count > 1] == []
+
+
+def test_the_command_line_starts_without_the_compiler():
+    code = "import sys, streamfilter.cli.main; sys.exit('numba' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0

@@ -3,7 +3,17 @@
 from streamfilter.api.config import Config, load
 from streamfilter.api.model import Model
 from streamfilter.api.stream import Stream
-from streamfilter.engine.results import Result
-from streamfilter.model.errors import ConfigError, Failure, Rejected
+from streamfilter.common.errors import ConfigError, Failure, Rejected
+from streamfilter.stream.results import Alert, Result
 
-__all__ = ["Config", "ConfigError", "Failure", "Model", "Rejected", "Result", "Stream", "load"]
+__all__ = [
+    "Alert",
+    "Config",
+    "ConfigError",
+    "Failure",
+    "Model",
+    "Rejected",
+    "Result",
+    "Stream",
+    "load",
+]

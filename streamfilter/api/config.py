@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from streamfilter.api.model import Model
-from streamfilter.model.config import ConfigFile, read_config
-from streamfilter.model.errors import SpecError
+from streamfilter.common.errors import SpecError
+from streamfilter.config.load import ConfigFile, read_config
 
 
 @dataclass(frozen=True)

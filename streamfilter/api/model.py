@@ -6,30 +6,29 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from streamfilter.api.stream import Stream
-from streamfilter.engine.recorded import paths, sequences
-from streamfilter.engine.recorded.sweep import check_room
-from streamfilter.engine.recorded.track import Track
-from streamfilter.engine.recorded.tracks import read_track, sequences_in, track_of
-from streamfilter.inference.jit import Array, Indices
-from streamfilter.model.errors import ConfigError, SpecError
+from streamfilter.common.arrays import Array
+from streamfilter.common.errors import ConfigError, SpecError
+from streamfilter.learning.parameters import parameters_of
 from streamfilter.model.hmm import Hmm
-from streamfilter.model.parameters import parameters_of
-from streamfilter.model.spec.model import ModelSpec
+from streamfilter.model.spec import HmmSpec
+from streamfilter.offline import decoding, inference
+from streamfilter.offline.dataset import Dataset, starts_of
+from streamfilter.offline.shapes import dataset_of, length_of, read_dataset, sequences_in
+from streamfilter.stream.results import Alert
 
 
 class Model:
-    """One model of a config. It never changes: `fit` returns another.
+    """One model of a config. It never changes, so threads may share it: `fit` returns another.
 
     `data` is one sequence, as columns (a mapping or a DataFrame) or as readings, or else a list
     of sequences. Answers have a row for each row of the data, and a list gets a list of them.
     A bad value raises Rejected, which names its row.
     """
 
-    def __init__(self, name: str, spec: ModelSpec, locate: Callable[[SpecError], str] = str):
+    def __init__(self, name: str, spec: HmmSpec, locate: Callable[[SpecError], str] = str):
         self.name, self.spec, self._lacking = name, spec, ""
         try:
             self._hmm = Hmm(name, spec)
@@ -58,19 +57,21 @@ class Model:
         """The numbers as arrays in state order, under the config's own keys."""
         return parameters_of(self.hmm)
 
-    def stream(self, name: str = "default") -> Stream:
-        """Start a stream that takes readings one at a time."""
-        return Stream(self.hmm, name)
+    def stream(
+        self, name: str = "default", on_alert: Callable[[Alert], object] | None = None
+    ) -> Stream:
+        """Start a stream that takes inputs one at a time. `on_alert` is told of each event."""
+        return Stream(self.hmm, name, on_alert)
 
     def filter(self, data: Any) -> Any:
         """Return P(state | the readings so far), as (rows, states)."""
-        track, arrange = self._read(data)
-        return arrange(sequences.filtered(self.hmm, track))
+        dataset, arrange = self._read(data)
+        return arrange(inference.filtered(self.hmm, dataset))
 
     def smooth(self, data: Any) -> Any:
         """Return P(state | the whole sequence), as (rows, states)."""
-        track, arrange = self._read(data)
-        return arrange(sequences.smoothed(self.hmm, track))
+        dataset, arrange = self._read(data)
+        return arrange(dataset.by_row(inference.smoothed(self.hmm, dataset)))
 
     def score(self, data: Any) -> float:
         """Return the log-likelihood of all the data."""
@@ -78,19 +79,19 @@ class Model:
 
     def scores(self, data: Any) -> Array:
         """Return the log-likelihood of each sequence."""
-        return sequences.log_likelihoods(self.hmm, read_track(self.hmm, data))
+        return inference.log_likelihoods(self.hmm, read_dataset(self.hmm, data))
 
     def decode(self, data: Any) -> tuple[Any, float]:
         """Return the most likely state indices, and the log probability of them and the data."""
-        track, arrange = self._read(data)
-        states, log_probs = paths.decode(self.hmm, track)
-        return arrange(states), float(log_probs.sum())
+        dataset, arrange = self._read(data)
+        states, log_probs = decoding.decode(self.hmm, dataset)
+        return arrange(dataset.by_row(states)), float(log_probs.sum())
 
     def stationary(self) -> Array:
         """Return each state's share of the long run, from the prior and with no evidence."""
-        from streamfilter.engine.recorded.long_run import long_run  # scipy is slow to import
+        from streamfilter.offline.stationary import stationary_of  # scipy is slow to import
 
-        return long_run(self.hmm).probs
+        return stationary_of(self.hmm).probs
 
     def fit(
         self, data: Any, iterations: int = 100, tolerance: float = 1e-6, **options: Any
@@ -106,24 +107,16 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a config of this model alone, which `load` and `streamfilter run` accept."""
-        from streamfilter.learning.writing import save_model
+        from streamfilter.config.write import save_model
 
         save_model(self.name, self.spec, Path(path))
 
-    def _read(self, data: Any) -> tuple[Track, Callable[[NDArray[Any]], Any]]:
-        given, layout = sequences_in(self.hmm, data)
-        track = track_of(self.hmm, given)
-        return track, lambda answers: _as_given(answers, track, layout)
-
-
-def _as_given(answers: NDArray[Any], track: Track, layout: Indices | bool) -> Any:
-    """Turn an answer for each of a track's readings into one for each row of its data."""
-    starts = track.starts
-    if track.answers is not None:
-        check_room(len(track.answers), answers[:1].size)
-        answers = answers[track.answers]
-        # A sequence's rows all come before the next one's, though not in order of time.
-        starts = np.searchsorted(np.maximum.accumulate(track.answers), starts)
-    if isinstance(layout, np.ndarray):
-        return answers[np.argsort(layout)]
-    return [answers[first:end] for first, end in pairwise(starts.tolist())] if layout else answers
+    def _read(self, data: Any) -> tuple[Dataset, Callable[[NDArray[Any]], Any]]:
+        """Return the data set, and what cuts its rows' answers into the sequences given."""
+        given, several = sequences_in(self.hmm, data)
+        dataset = dataset_of(self.hmm, given)
+        if not several:
+            return dataset, lambda answers: answers
+        as_given = dataset.answers is None
+        starts = dataset.starts if as_given else starts_of([length_of(self.hmm, e) for e in given])
+        return dataset, lambda answers: [answers[a:b] for a, b in pairwise(starts.tolist())]

@@ -12,15 +12,16 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamfilter.engine.stamps import PER_SECOND
-from streamfilter.model.errors import Failure
+from streamfilter.common.errors import Failure
+from streamfilter.config.schema import ConfigSpec
 from streamfilter.model.hmm import Hmm
-from streamfilter.model.simulation import Sample, Simulator
-from streamfilter.model.spec.config import ConfigSpec
-from streamfilter.service.messages import Publication
+from streamfilter.model.stamps import PER_SECOND
+from streamfilter.model.transition import Sample
+from streamfilter.offline.simulation import Simulator
 from streamfilter.service.mqtt.address import Address
 from streamfilter.service.mqtt.connection import BrokerError, connect
-from streamfilter.service.sources.mimic import Mimic
+from streamfilter.service.mqtt.inbox import Publication
+from streamfilter.service.sources.encoder import PayloadEncoder
 
 # A file's stamps end about here, so that a seed always gives the same file, all in the past.
 FILE_END = 1_735_689_600.0
@@ -54,8 +55,7 @@ def rows(model: Hmm, plan: Plan) -> Iterator[dict[str, Any]]:
     simulator = Simulator(model)
     interval = 1 / plan.rate if plan.rate else simulator.natural_interval
     start = (FILE_END - (plan.count or ENDLESS_ROWS) * interval) // 86_400 * 86_400
-    taken = {field for channel in model.channels for field in channel.fields}
-    label = "true_state" if "state" in taken else "state"
+    label = "true_state" if "state" in model.fields else "state"
     for stream, sample in plan.samples(simulator, start, interval):
         yield {"stream": stream, **_reading(model, sample), label: sample.state, **sample.truth}
 
@@ -85,9 +85,9 @@ def _messages(
 ) -> Iterator[tuple[float, Publication]]:
     simulator = Simulator(model)
     interval = 1 / plan.rate if plan.rate else min(simulator.natural_interval, 1 / LIVE_RATE)
-    mimic = Mimic(model)
-    for stream, sample in plan.samples(simulator, start, interval, mimic.streams):
-        messages = mimic.messages(stream, sample.reading, sample.ts, interval)
+    encoder = PayloadEncoder(model)
+    for stream, sample in plan.samples(simulator, start, interval, encoder.streams):
+        messages = encoder.messages(stream, sample.reading, sample.ts, interval)
         if messages is None:
             payload = msgspec.json.encode(_reading(model, sample))
             messages = [(f"{spec.prefix}/in/{model.name}/{stream}", payload, False)]

@@ -1,15 +1,18 @@
 """The `streamfilter` command."""
 
 import gc
-import importlib
 import sys
 
 import typer
 
-# Each is the function of that name in the module of that name, under cli/commands.
+from streamfilter.cli.configs import check, schema, simulate, stationary
+from streamfilter.cli.daemon import demo, run, worker
+from streamfilter.cli.inference import decode, replay, score, smooth
+from streamfilter.cli.learning import evaluate, fit
+
 COMMANDS = (
-    "demo", "run", "check", "replay", "simulate", "fit", "evaluate",
-    "smooth", "decode", "score", "stationary", "worker", "schema",
+    demo, run, check, replay, simulate, fit, evaluate,
+    smooth, decode, score, stationary, worker, schema,
 )  # fmt: skip
 
 app = typer.Typer(
@@ -20,13 +23,13 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.callback()(lambda: None)
-for _name in COMMANDS:
-    app.command()(getattr(importlib.import_module(f"streamfilter.cli.commands.{_name}"), _name))
+for _command in COMMANDS:
+    app.command()(_command)
 
 
 def main() -> None:
     """Exit with 2 for a bad config and 1 for any other failure that a user can mend."""
-    from streamfilter.model.errors import ConfigError, Failure
+    from streamfilter.common.errors import ConfigError, Failure
 
     # Nearly all that we allocate is freed by reference counts, or lives until we exit.
     gc.set_threshold(100_000)

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
-from streamfilter.model.config import ConfigFile
-from streamfilter.model.errors import ConfigError, show, suggest
+from streamfilter.common.errors import ConfigError, show, suggest
+from streamfilter.config.load import ConfigFile
 from streamfilter.model.hmm import Hmm
+from streamfilter.robot.lattice import lattice_of
 
 MOST_COLUMNS = 1024
 
@@ -37,5 +38,5 @@ def compiled(file: ConfigFile, name: str) -> Hmm:
 
 def too_wide(models: Iterable[Hmm]) -> tuple[str, ...]:
     """Return the keys of distributions, if a CSV column for each state would be far too many."""
-    wide = any(model.transition.lattice or len(model.states) > MOST_COLUMNS for model in models)
+    wide = any(lattice_of(model.transition) or len(model.states) > MOST_COLUMNS for model in models)
     return ("filtered", "predicted", "probs") if wide else ()

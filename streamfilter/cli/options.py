@@ -7,14 +7,13 @@ import inspect
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
-from streamfilter.cli.files import Data
-from streamfilter.cli.files.rows import DateStyle, DecimalMark, Layout
-
-Format = Literal["jsonl", "csv", "table"]
+from streamfilter.io.data import Data
+from streamfilter.io.output import Format
+from streamfilter.io.rows import DateStyle, DecimalMark, Layout
 
 ConfigArgument = Annotated[Path, typer.Argument(help="The YAML config.")]
 ModelOption = Annotated[

@@ -1,18 +1,21 @@
 """Putting the daemon together: store, broker, HTTP, signals and logs."""
 
 import hashlib
+import json
 import logging
 import os
+import shlex
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
 
+import numpy as np
 import platformdirs
 
 from streamfilter.cli import signals
 from streamfilter.service.daemon import Daemon
 from streamfilter.service.mqtt.address import Address, address_of
-from streamfilter.service.setup import load_setup
+from streamfilter.service.setup import Setup, load_setup
 from streamfilter.service.stats import Stats
 from streamfilter.service.store.sqlite import SqliteStore
 from streamfilter.service.throttle import ThrottledLogs
@@ -56,3 +59,24 @@ async def assembled(
         signals.handle_while_running(daemon.stop, daemon.reload)
         signals.spare_the_collector()
         yield daemon, address, not url
+
+
+def first_reading(setup: Setup, address: Address) -> str:
+    model = next(iter(setup.models.values()))
+    rng, first_state = np.random.default_rng(0), np.zeros(1, np.int64)
+    reading = {
+        channel.field: channel.sensor.sample(model.transition, first_state, rng)[0]
+        for channel in model.channels
+        if len(channel.fields) == 1 and not channel.sensor.transforms()
+    }
+    reading = json.loads(json.dumps(reading), parse_float=lambda text: round(float(text), 2))
+    reading = reading or {channel.field: 1 for channel in model.channels} or {"steps": 1}
+    where, prefix = f"-h {address.host} -p {address.port}", setup.spec.prefix
+    topic, payload = f"{prefix}/in/{model.name}/first", json.dumps(reading)
+    return (
+        f"No broker was named, so one is running at {address}. In other terminals, try:\n\n"
+        f"  mosquitto_sub {where} -v -t {shlex.quote(prefix + '/#')}\n"
+        f"  mosquitto_pub {where} -q 1 -t {shlex.quote(topic)} -m {shlex.quote(payload)}\n\n"
+        "or, without those programs:\n\n"
+        f"  streamfilter simulate {shlex.quote(str(setup.path))} --broker {address}\n"
+    )

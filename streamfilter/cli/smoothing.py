@@ -6,50 +6,46 @@ from typing import Any
 
 import numpy as np
 
-from streamfilter.engine.distributions import named
-from streamfilter.engine.pose import pose_of
-from streamfilter.engine.recorded import sequences
-from streamfilter.engine.recorded.sweep import Sweep
-from streamfilter.engine.recorded.track import Track
-from streamfilter.inference.jit import Array
+from streamfilter.common.arrays import Array
 from streamfilter.model.hmm import LISTED_IN_FULL, Hmm
+from streamfilter.offline import inference
+from streamfilter.offline.dataset import Dataset
+from streamfilter.offline.forward_backward import ForwardBackward
 
 LINES_AT_ONCE = 4096
 Lines = list[dict[str, Any]]
 
 
-def smoothed_entries(model: Hmm, track: Track) -> Iterator[Lines]:
+def smoothed_entries(model: Hmm, dataset: Dataset) -> Iterator[Lines]:
     """Yield a line for each entry, in order."""
-    streams = [name for _, name, own in track.named() for _ in range(own.start, own.stop)]
-    openers = np.flatnonzero(track.opens)[np.cumsum(track.opens) - 1]
+    streams = [name for _, name, own in dataset.named() for _ in range(own.start, own.stop)]
+    openers = np.flatnonzero(dataset.opens)[np.cumsum(dataset.opens) - 1]
 
     def lines(first: int, rows: Array) -> Lines:
-        kept = np.flatnonzero(track.last_of_entry[first : first + len(rows)])
-        readings, made = kept + first, []
-        steps = track.steps[readings].tolist()
-        stamps = [None if math.isnan(ts) else ts for ts in track.stamps[readings].tolist()]
-        for reading, step, ts, row in zip(readings.tolist(), steps, stamps, rows[kept]):
+        kept = np.flatnonzero(dataset.closes[first : first + len(rows)])
+        updates, made = kept + first, []
+        steps = dataset.updates.steps[updates].tolist()
+        stamps = [None if math.isnan(ts) else ts for ts in dataset.updates.stamps[updates].tolist()]
+        for update, step, ts, row in zip(updates.tolist(), steps, stamps, rows[kept]):
             state = model.states[row.argmax()]
             line: dict[str, Any] = {
-                "stream": streams[reading],
+                "stream": streams[update],
                 "step": step,
                 "ts": ts,
                 "state": state,
             }
-            line["probs"] = named(model, row)
+            line["probs"] = model.named(row)
             if model.groups:
                 groups = model.groups.items()
                 line["groups"] = {name: min(float(row[each].sum()), 1.0) for name, each in groups}
-            if pose := pose_of(model, row, track.moves[openers[reading]]):
-                line["pose"] = pose
-            made.append(line)
+            made.append(line | model.transition.entry_fields(row, dataset.moves[openers[update]]))
         return made
 
     if len(model.states) <= LISTED_IN_FULL:
-        rows = sequences.smoothed(model, track)
-        for first in range(0, len(track), LINES_AT_ONCE):
+        rows = inference.smoothed(model, dataset)
+        for first in range(0, len(dataset), LINES_AT_ONCE):
             yield lines(first, rows[first : first + LINES_AT_ONCE])
     else:
         # A large model's rows may not fit in memory, but the few states that are shown do.
-        parts = Sweep(model, track).smooth()
-        yield from reversed([lines(run.readings.start, rows) for run, rows in parts])
+        parts = ForwardBackward(model, dataset).smooth()
+        yield from reversed([lines(chunk.updates.start, rows) for chunk, rows in parts])

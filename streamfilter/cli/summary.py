@@ -5,14 +5,14 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from streamfilter.cli.files.terminal import printable
 from streamfilter.cli.models import compiled
-from streamfilter.engine.recorded.paths import gaps_undecodable, undecodable
-from streamfilter.model.config import ConfigFile
-from streamfilter.model.doubts import doubts
+from streamfilter.config.load import ConfigFile
+from streamfilter.config.warnings import warnings_about
+from streamfilter.io.terminal import printable
 from streamfilter.model.hmm import LISTED_IN_FULL, Hmm
-from streamfilter.model.spec.model import ModelSpec
-from streamfilter.model.transitions.choose import build_transition, named_states
+from streamfilter.model.spec import HmmSpec
+from streamfilter.model.transitions.choose import named_states
+from streamfilter.offline.decoding import gaps_undecodable, undecodable
 from streamfilter.service.mqtt.address import address_of
 from streamfilter.service.outputs import Outputs
 from streamfilter.service.routing import Router
@@ -34,7 +34,7 @@ def summaries(file: ConfigFile, names: Sequence[str]) -> list[Summary]:
     return [_ready(file, ready[name]) if name in ready else _for_fit(file, name) for name in names]
 
 
-def _is_for_fit(spec: ModelSpec) -> bool:
+def _is_for_fit(spec: HmmSpec) -> bool:
     """A model with only some of its sensors' parameters is more likely a mistake."""
     given = (
         getattr(sensor, parameter)
@@ -50,7 +50,7 @@ def _for_fit(file: ConfigFile, name: str) -> Summary:
     spec = file.spec.models[name]
     with file.locating("models", name):
         given = spec.transition is not None or spec.rates or spec.dwell or spec.graph
-        states = build_transition(spec).states if given else named_states(spec)
+        states = spec.build_transition().states if given else named_states(spec)
     note = (
         "has only states and sensor types, so it is for `fit`: "
         f"streamfilter fit {file.path} DATA --out fitted.yaml"
@@ -63,7 +63,7 @@ def _ready(file: ConfigFile, model: Hmm) -> Summary:
         **_common(model.name, model.spec, model.states),
         "ready": True,
         "time": model.transition.describe(),
-        "predict": list(dict.fromkeys([*(model.spec.predict or ()), *model.horizon_names])),
+        "predict": list(dict.fromkeys([*(model.spec.predict or ()), *model.horizons[0]])),
         "lag": model.lag,
         "buffer": model.buffer,
         "groups": list(model.groups),
@@ -75,7 +75,7 @@ def _ready(file: ConfigFile, model: Hmm) -> Summary:
             *(each.topic for each in model.spec.sources),
         ],
         "unsupported": _unsupported(model),
-        "warnings": [file.located(doubt, "models", model.name) for doubt in doubts(model)],
+        "warnings": [file.located(each, "models", model.name) for each in warnings_about(model)],
     }
 
 
@@ -87,7 +87,7 @@ def _unsupported(model: Hmm) -> list[str]:
     return []
 
 
-def _common(name: str, spec: ModelSpec, states: Sequence[str]) -> Summary:
+def _common(name: str, spec: HmmSpec, states: Sequence[str]) -> Summary:
     return {
         "model": name,
         "state_count": len(states),

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamfilter.inference.jit import Array, Indices
+from streamfilter.common.arrays import Array, Indices
 
 MOST_POINTS = 10_000
 _ROUNDS = 20

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from streamfilter.engine.recorded.long_run import long_run
-from streamfilter.engine.recorded.sequences import filtered, smoothed
-from streamfilter.engine.recorded.track import Track
-from streamfilter.inference.jit import Array
+from streamfilter.common import limits
+from streamfilter.common.arrays import Array
+from streamfilter.common.errors import Failure, show
 from streamfilter.learning.fit import fit
 from streamfilter.learning.labels import Labels
 from streamfilter.learning.metrics import measure
 from streamfilter.learning.options import Options
-from streamfilter.learning.problem import Candidate, Recording, initial_of
-from streamfilter.model import limits
-from streamfilter.model.errors import Failure, show
+from streamfilter.learning.problem import TrainingData
 from streamfilter.model.hmm import Hmm
+from streamfilter.offline.dataset import Dataset
+from streamfilter.offline.inference import filtered, smoothed
+from streamfilter.offline.stationary import stationary_of
 
 METHODS = ("per_sample", "filtered", "smoothed")
 
@@ -25,16 +25,16 @@ METHODS = ("per_sample", "filtered", "smoothed")
 Trial = tuple[Hmm, list[int]]
 
 
-def as_given(recording: Recording) -> Iterator[Trial]:
-    yield recording.model, list(range(len(recording.track.starts) - 1))
+def as_given(training: TrainingData) -> Iterator[Trial]:
+    yield training.model, list(range(len(training.dataset.starts) - 1))
 
 
-def cross_validated(recording: Recording, folds: int, options: Options) -> Iterator[Trial]:
+def cross_validated(training: TrainingData, folds: int, options: Options) -> Iterator[Trial]:
     """Deal streams into folds by name, and fit a model afresh on all but each fold.
 
     Given parameters are ignored, since they may have come from the very streams under test.
     """
-    names = recording.track.names or []
+    names = training.dataset.names or []
     streams = sorted(set(names))
     if len(streams) < folds:
         raise Failure(
@@ -43,30 +43,28 @@ def cross_validated(recording: Recording, folds: int, options: Options) -> Itera
         )
     for fold in range(folds):
         held_out = set(streams[fold::folds])
-        training = recording.track.select([k for k, n in enumerate(names) if n not in held_out])
-        fitted = fit(recording._replace(track=training), replace(options, fresh=True))
+        rest = training.dataset.select([k for k, n in enumerate(names) if n not in held_out])
+        fitted = fit(training._replace(dataset=rest), replace(options, fresh=True))
         yield (
-            Hmm(recording.model.name, fitted.spec),
+            Hmm(training.model.name, fitted.spec),
             [k for k, n in enumerate(names) if n in held_out],
         )
 
 
-def evaluate(recording: Recording, trials: Iterator[Trial]) -> dict[str, dict[str, Any]]:
+def evaluate(training: TrainingData, trials: Iterator[Trial]) -> dict[str, dict[str, Any]]:
     """Return each method's measures, over all the trials together."""
-    labels = recording.labels
+    dataset, labels = training.dataset, training.labels
     assert labels is not None
-    classes, sums = _classes(recording.model, labels)
+    classes, sums = _classes(training.model, labels)
     beliefs: dict[str, list[Array]] = {method: [] for method in METHODS}
-    columns = []
+    (rows, updates), columns = dataset.answered(), []
+    owners, stamps = dataset.owners[updates], dataset.updates.stamps[updates]
     for model, sequences in trials:
-        track = recording.track.select(sequences)
-        plain = Candidate(model.plain_transition, None, initial_of(model), model.spec.sensors)
-        beliefs["filtered"].append(filtered(plain, track) @ sums)
-        beliefs["smoothed"].append(smoothed(plain, track) @ sums)
-        beliefs["per_sample"].append(per_sample(model, track) @ sums)
-        columns.append(
-            (labels.on(track), np.repeat(sequences, np.diff(track.starts)), track.stamps)
-        )
+        tested = np.isin(owners, sequences)
+        beliefs["filtered"].append((filtered(model, dataset) @ sums)[rows[tested]])
+        beliefs["smoothed"].append((smoothed(model, dataset) @ sums)[updates[tested]])
+        beliefs["per_sample"].append((per_sample(model, dataset) @ sums)[updates[tested]])
+        columns.append((labels.codes[rows[tested]], owners[tested], stamps[tested]))
     truth, owners, stamps = map(np.concatenate, zip(*columns))
     return {
         method: measure(np.concatenate(parts), truth, owners, stamps, classes)
@@ -74,12 +72,12 @@ def evaluate(recording: Recording, trials: Iterator[Trial]) -> dict[str, dict[st
     }
 
 
-def per_sample(model: Hmm, track: Track) -> Array:
+def per_sample(model: Hmm, dataset: Dataset) -> Array:
     """Return the belief from each reading alone, starting from the states' long-run shares."""
-    shares = model.prior if model.spec.grid else long_run(model).probs
+    shares = model.prior if model.spec.grid else stationary_of(model).probs
     with np.errstate(divide="ignore"):
-        logs = np.tile(np.log(shares), (len(track), 1))
-    for channel, values in zip(model.channels, track.values):
+        logs = np.tile(np.log(shares), (len(dataset), 1))
+    for channel, values in zip(model.channels, dataset.values):
         channel.score(values, logs)
     peaks = logs.max(axis=1, keepdims=True)
     with np.errstate(invalid="ignore"):

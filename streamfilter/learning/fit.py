@@ -1,4 +1,4 @@
-"""Fitting a model: the best of several climbs, named and put back in the config's terms."""
+"""Fitting a model: the best of several runs of EM, named and put back in the config's terms."""
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,21 +6,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamfilter.inference.jit import Array
-from streamfilter.learning.em import Climb, climb
+from streamfilter.common.arrays import Array
+from streamfilter.common.errors import Place, show
+from streamfilter.learning.data import read_training, restructured
+from streamfilter.learning.em import EmRun, baum_welch
 from streamfilter.learning.guess import guess, restarts
 from streamfilter.learning.naming import best_order, reordered
 from streamfilter.learning.options import ITERATIONS, Options
-from streamfilter.learning.problem import Candidate, Problem, Recording
-from streamfilter.learning.recording import read_recording, restructured
-from streamfilter.model.errors import Place, show
-from streamfilter.model.estimates import NO_DATA
+from streamfilter.learning.problem import Candidate, Problem, TrainingData
+from streamfilter.model.sensors.estimates import NO_DATA
 from streamfilter.model.sensors.learnable import Learnable
-from streamfilter.model.spec.model import ModelSpec
+from streamfilter.model.spec import HmmSpec
 
 
 class Fitted(NamedTuple):
-    spec: ModelSpec
+    spec: HmmSpec
     histories: list[list[float]]  # the log-likelihoods of each start, the best start first
     converged: bool
     warnings: list[str]
@@ -28,34 +28,34 @@ class Fitted(NamedTuple):
 
 def fit_spec(
     name: str,
-    spec: ModelSpec,
+    spec: HmmSpec,
     data: Any,
     *,
     label: str | None = None,
     labels: Mapping[Any, str] | None = None,
     substates: int | Mapping[str, int] | None = None,
     **options: Any,
-) -> ModelSpec:
+) -> HmmSpec:
     """Fit to data as Python holds it. `label` names a column; the rest are Options."""
     chosen, spec = Options(**options), restructured(spec, labels, substates)
-    recording = read_recording(name, spec, data, label, chosen.keep)
-    fitted = fit(recording, chosen)
-    for message in filter(None, [recording.labels and recording.labels.note, *fitted.warnings]):
+    training = read_training(name, spec, data, label, chosen.keep)
+    fitted = fit(training, chosen)
+    for message in filter(None, [training.labels and training.labels.note, *fitted.warnings]):
         warnings.warn(message, stacklevel=3)
     return fitted.spec
 
 
-def fit(recording: Recording, options: Options) -> Fitted:
-    problem = Problem(recording, options)
+def fit(training: TrainingData, options: Options) -> Fitted:
+    problem = Problem(training, options)
     starts, histories = restarts(problem), []
-    best: Climb | None = None
+    best: EmRun | None = None
     for attempt in range(starts):
 
         def report(iteration: int, log_likelihood: float, attempt: int = attempt) -> None:
             if options.progress:
                 options.progress(attempt, starts, iteration, log_likelihood)
 
-        result = climb(problem, guess(problem, attempt), report)
+        result = baum_welch(problem, guess(problem, attempt), report)
         histories.append(result.history)
         if best is None or result.history[-1] > best.history[-1]:
             best = result
@@ -92,7 +92,7 @@ def _warnings(problem: Problem, posteriors: Array, order: Any) -> Iterator[str]:
         yield "the model has too many states to learn `transition`, which stays as it is."
 
 
-def _spec(problem: Problem, fitted: Candidate) -> ModelSpec:
+def _spec(problem: Problem, fitted: Candidate) -> HmmSpec:
     spec, given, states = problem.model.spec, problem.given, problem.space.states
     update: dict[str, Any] = {"sensors": dict(spec.sensors)}
     for name in problem.learned:
@@ -113,7 +113,7 @@ def _spec(problem: Problem, fitted: Candidate) -> ModelSpec:
     return spec.model_copy(update=update)
 
 
-def _form(given: ModelSpec, place: Place) -> Any:
+def _form(given: HmmSpec, place: Place) -> Any:
     if place[0] == "actions":
         return given.actions[str(place[1])]
     return {} if given.dwell is not None else getattr(given, str(place[0]))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamfilter.inference.jit import Array, Indices
+from streamfilter.common.arrays import Array, Indices
 from streamfilter.learning.clusters import cluster, nearest, standardised
 from streamfilter.learning.em import expectation
 from streamfilter.learning.labels import UNLABELLED
@@ -27,7 +27,7 @@ def restarts(problem: Problem) -> int:
     named = members[members.sum(axis=1) == 1].any(axis=0).all()
     if problem.anchored or named or not problem.learned:
         return 1
-    affordable = RESTART_BUDGET // (len(problem.track) * problem.space.size)
+    affordable = RESTART_BUDGET // (len(problem.dataset) * problem.space.size)
     return problem.options.restarts or min(max(affordable, 1), MOST_RESTARTS)
 
 
@@ -38,12 +38,12 @@ def guess(problem: Problem, attempt: int) -> Candidate:
     if candidate.moves and problem.guesses_moves:
         # A floor gives way to what starts below it, so the guess must not.
         least = problem.move_floor * (len(candidate.initial) - 1)
-        leaving = max(0.3 / window / typical_gap(problem.track), least)
+        leaving = max(0.3 / window / typical_gap(problem.dataset), least)
         candidate = replace(candidate, moves=candidate.moves.guessed(leaving))
     if not any(each.unknown for each in problem.learned.values()):
         return candidate
     if problem.anchored:
-        even = np.ones((len(problem.track), len(candidate.initial)))
+        even = np.ones((len(problem.dataset), len(candidate.initial)))
         weights = expectation(problem, _filled(problem, candidate, even)).posteriors
     else:
         weights = _clustered(problem, _features(problem, window, attempt), rng)

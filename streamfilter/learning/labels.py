@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamfilter.engine.recorded.track import Track
-from streamfilter.inference.jit import Indices
-from streamfilter.model.errors import ConfigError, Failure, show, suggest
+from streamfilter.common.arrays import Indices, Mask
+from streamfilter.common.errors import ConfigError, Failure, show, suggest
+from streamfilter.common.values import NO_EVIDENCE, spelling
 from streamfilter.model.hmm import Hmm
-from streamfilter.model.values import NO_EVIDENCE, spelling
+from streamfilter.offline.dataset import Dataset
 
 UNLABELLED = -1
 REST = "*"
@@ -24,25 +23,16 @@ class Labels(NamedTuple):
     """A class is the states that a label allows: one state, or a group."""
 
     classes: list[str]
-    members: NDArray[np.bool_]  # (classes, states)
+    members: Mask  # (classes, states)
     codes: Indices  # each row's class, or UNLABELLED
     assumed: dict[str, str]  # the labels whose meaning nobody gave, to tell the user
 
-    def on(self, track: Track) -> Indices:
-        """Return the class of each of a track's readings.
-
-        Held values in a gap come as extra readings before a row's own, and have no label.
-        """
-        own = track.rows != np.append(track.rows[1:], -1)
-        return np.where(own, self.codes[track.rows], UNLABELLED)
-
-    def by_entry(self, track: Track) -> Indices:
-        """`on`, where readings on one step, which share a state, take the last of their labels."""
-        codes, entries = self.on(track), np.cumsum(track.opens) - 1
-        labelled = np.flatnonzero(codes != UNLABELLED)
-        last = np.full(len(track), -1)
-        np.maximum.at(last, entries[labelled], labelled)
-        return np.where(last[entries] < 0, UNLABELLED, codes[last[entries]])
+    def by_entry(self, dataset: Dataset) -> Indices:
+        """Return each update's class. Those on one step share a state, and its last label."""
+        (rows, updates), entries = dataset.answered(), np.cumsum(dataset.opens) - 1
+        labelled, codes = self.codes[rows] != UNLABELLED, np.full(len(dataset), UNLABELLED)
+        codes[entries[updates[labelled]]] = self.codes[rows[labelled]]
+        return np.asarray(codes[entries])
 
     @property
     def note(self) -> str | None:

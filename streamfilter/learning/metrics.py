@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streamfilter.inference.jit import Array, Indices
+from streamfilter.common.arrays import Array, Indices
 from streamfilter.learning.labels import UNLABELLED
 
 SURE = 0.99

@@ -6,16 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamfilter.engine.recorded.track import Track
-from streamfilter.inference.jit import Array, Indices
-from streamfilter.model import limits
+from streamfilter.common import limits
+from streamfilter.common.arrays import Array, Indices
+from streamfilter.common.errors import Place
 from streamfilter.model.clocks import Clock, ContinuousClock
-from streamfilter.model.errors import Place
-from streamfilter.model.estimates import floored, least_probability, shares
 from streamfilter.model.hmm import Hmm
-from streamfilter.model.spec.model import ModelSpec
-from streamfilter.model.transitions.base import Transition
+from streamfilter.model.sensors.estimates import floored, least_probability, shares
+from streamfilter.model.spec import HmmSpec
+from streamfilter.model.transition import Transition
 from streamfilter.model.transitions.dense import Continuous, Dense, SecondOrder
+from streamfilter.offline.dataset import Dataset
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Moves(ABC):
         """Take the M-step, from the expected moves of one unit of the clock."""
 
     @abstractmethod
-    def written(self, spec: ModelSpec) -> dict[Place, Array]:
+    def written(self, spec: HmmSpec) -> dict[Place, Array]:
         """Return the tables by their place in the config."""
 
     def guessed(self, leaving: float) -> Self:
@@ -59,7 +59,7 @@ class Matrices(Moves):
     def improved(self, counts: Array, floor: float) -> Self:
         return replace(self, table=shares(counts, self.table, floor))
 
-    def written(self, spec: ModelSpec) -> dict[Place, Array]:
+    def written(self, spec: HmmSpec) -> dict[Place, Array]:
         places = [("transition",), *(("actions", name) for name in spec.actions)]
         tables: dict[Place, Array] = dict(zip(places, self.table))
         if spec.actions and spec.transition is None:
@@ -77,7 +77,7 @@ class Pairs(Moves):
         triples = np.einsum("bcct->bct", counts.reshape((len(self.table),) * 4))
         return replace(self, table=shares(triples, self.table, floor))
 
-    def written(self, spec: ModelSpec) -> dict[Place, Array]:
+    def written(self, spec: HmmSpec) -> dict[Place, Array]:
         return {("transition",): self.table}
 
     def reordered(self, order: Indices) -> Self:
@@ -96,7 +96,7 @@ class Rates(Moves):
         seen = (seconds > 1e-12 * seconds.sum()) & (self.table > 0)
         return replace(self, table=np.where(seen, np.minimum(rates, 1e12), self.table))
 
-    def written(self, spec: ModelSpec) -> dict[Place, Array]:
+    def written(self, spec: HmmSpec) -> dict[Place, Array]:
         return {("rates",): self.table}
 
     def guessed(self, leaving: float) -> Self:
@@ -105,7 +105,7 @@ class Rates(Moves):
 
 def moves_of(model: Hmm) -> Moves | None:
     """Return the model's moves, unless a map fixes them or they are too many to count."""
-    space: Any = model.plain_transition
+    space: Any = model.transition
     if model.spec.graph or model.spec.grid or space.size > limits.DENSE_STATES:
         return None
     if isinstance(space, Continuous):
@@ -115,20 +115,20 @@ def moves_of(model: Hmm) -> Moves | None:
     return Matrices(space, space.matrices)
 
 
-def typical_gap(track: Track) -> float:
+def typical_gap(dataset: Dataset) -> float:
     """Return the usual steps, or seconds, between readings."""
-    return float(np.median(_gaps(track)))
+    return float(np.median(_gaps(dataset)))
 
 
-def least_move(track: Track, states: int, labelled: bool) -> float:
+def least_move(dataset: Dataset, states: int, labelled: bool) -> float:
     """Return the floor for a move's probability in a step, or its rate in a second."""
-    return least_probability(len(track), states, labelled) / float(_gaps(track).mean())
+    return least_probability(len(dataset), states, labelled) / float(_gaps(dataset).mean())
 
 
-def _gaps(track: Track) -> Array:
-    if track.is_even or not track.moves[:, 0].any():
+def _gaps(dataset: Dataset) -> Array:
+    if dataset.is_even or not dataset.moves[:, 0].any():
         return np.ones(1)
-    return np.asarray(track.moves[track.moves[:, 0] > 0, 0] * _seconds(track.clock))
+    return np.asarray(dataset.moves[dataset.moves[:, 0] > 0, 0] * _seconds(dataset.clock))
 
 
 def _seconds(clock: Clock) -> float:

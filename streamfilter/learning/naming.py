@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamfilter.inference.jit import Array, Indices
+from streamfilter.common.arrays import Array, Indices
 from streamfilter.learning.problem import Candidate, Problem
 
 

@@ -7,28 +7,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamfilter.engine.recorded.track import Track
-from streamfilter.inference.jit import Array
+from streamfilter.common.arrays import Array
+from streamfilter.common.errors import ConfigError, Failure, suggest
 from streamfilter.learning.labels import UNLABELLED, Labels
 from streamfilter.learning.moves import Moves, least_move, moves_of
 from streamfilter.learning.options import Options
 from streamfilter.learning.start import absent, lacks_moves
-from streamfilter.model.channel import Channel
-from streamfilter.model.errors import ConfigError, Failure, suggest
-from streamfilter.model.estimates import least_probability
 from streamfilter.model.hmm import Hmm
-from streamfilter.model.sensors.base import Sensor
+from streamfilter.model.sensor import Channel, Sensor
+from streamfilter.model.sensors.estimates import least_probability
 from streamfilter.model.sensors.learnable import Learnable
-from streamfilter.model.spec.model import ModelSpec
-from streamfilter.model.transitions.base import Transition
+from streamfilter.model.spec import HmmSpec
+from streamfilter.model.transition import Transition
+from streamfilter.offline.dataset import Dataset
 
 
-class Recording(NamedTuple):
+class TrainingData(NamedTuple):
     """Data that has been read for a model."""
 
-    given: ModelSpec  # as the user wrote it
+    given: HmmSpec  # as the user wrote it
     model: Hmm  # with placeholders for what that lacks
-    track: Track  # unrolled, for the plain transition
+    dataset: Dataset
     labels: Labels | None
     where: Callable[[int], str]  # names a source row
 
@@ -48,7 +47,7 @@ class Candidate:
 
     @cached_property
     def prior(self) -> Array:
-        return self.space.hidden(self.initial)
+        return self.space.state_map.expand(self.initial)
 
     @cached_property
     def channels(self) -> list[Channel]:
@@ -63,11 +62,6 @@ class Candidate:
         return replace(self, sensors=self.sensors | sensors)
 
 
-def initial_of(model: Hmm) -> Array:
-    """Return `prior` or `start`, over the states that users see."""
-    return np.asarray(model.prior.reshape(-1, len(model.states)).sum(axis=0))
-
-
 class Learned(NamedTuple):
     """A sensor that is being fitted."""
 
@@ -77,27 +71,28 @@ class Learned(NamedTuple):
 
 
 class Problem:
-    def __init__(self, recording: Recording, options: Options) -> None:
-        self.given, self.model, self.track, self.labels, self.where = recording
-        self.options, self.space = options, self.model.plain_transition
-        if not len(self.track):
+    def __init__(self, training: TrainingData, options: Options) -> None:
+        self.given, self.model, dataset, self.labels, self.where = training
+        self.dataset = dataset.unrolled()
+        self.options, self.space = options, self.model.transition
+        if not len(self.dataset):
             raise Failure("there are no readings to learn from.")
         self._check_keep()
         spec, count, labelled = self.model.spec, len(self.space.states), self.labels is not None
-        self.codes, self.allowed = np.full(len(self.track), UNLABELLED), None
+        self.codes, self.allowed = np.full(len(self.dataset), UNLABELLED), None
         if self.labels is not None:
-            self.codes = self.labels.by_entry(self.track)
+            self.codes = self.labels.by_entry(self.dataset)
             self.allowed = np.vstack([self.labels.members, np.ones(count, np.bool_)])[self.codes]
         self.learned: dict[str, Learned] = {}
         sensors = dict(spec.sensors)
-        for (name, sensor), values in zip(spec.sensors.items(), self.track.values):
+        for (name, sensor), values in zip(spec.sensors.items(), self.dataset.values):
             if isinstance(sensor, Learnable) and name not in options.keep:
                 sensors[name] = self._enrol(name, sensor, values)
         moves = None if "transition" in options.keep else moves_of(self.model)
         self.guesses_moves = moves is not None and (options.fresh or lacks_moves(self.given))
         self.learns_initial = "start" not in options.keep and bool(spec.prior or spec.start)
-        self.move_floor = least_move(self.track, count, labelled)
-        self.initial_floor = least_probability(len(self.track.starts) - 1, count, labelled)
+        self.move_floor = least_move(self.dataset, count, labelled)
+        self.initial_floor = least_probability(len(self.dataset.firsts), count, labelled)
         self.origin = Candidate(self.space, moves, self._initial(), sensors)
 
     @property
@@ -129,21 +124,21 @@ class Problem:
             return sensor
         if np.nanmax(np.abs(values)) > 1e150:
             reading = np.nanargmax(np.abs(values)) // values[0].size
-            row = self.where(int(self.track.rows[reading]))
+            row = self.where(int(self.dataset.updates.rows[reading]))
             raise Failure(f"{row}: {name} is too large to learn from. List it under `missing`.")
         self.learned[name] = Learned(values, sensor.floor(values, self.labels is not None), unknown)
         return sensor.settled(None if absent(given) else self.space, values)
 
     def _initial(self) -> Array:
-        count, initial = len(self.space.states), initial_of(self.model)
+        count, initial = len(self.space.states), self.model.initial
         if not self.learns_initial:
             return initial
         if self.options.fresh:
             return np.asarray((initial > 0) / np.count_nonzero(initial))
-        if self.given.prior or self.given.start or self.guesses_moves:
+        if self.model.spec.prior or self.given.start or self.guesses_moves:
             return initial
         # The config means a uniform prior one step earlier, so that is where to begin.
         matrices = getattr(self.space, "matrices", None)
-        if matrices is None or self.space.size > count:
+        if matrices is None or self.space.order > 1:
             return initial
         return np.asarray(np.maximum(initial @ matrices[0], self.initial_floor / count))

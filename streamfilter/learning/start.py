@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from streamfilter.model import limits
-from streamfilter.model.errors import SpecError, at, suggest
+from streamfilter.common import limits
+from streamfilter.common.errors import SpecError, at, suggest
 from streamfilter.model.sensors.learnable import Learnable
-from streamfilter.model.spec.model import ModelSpec
-from streamfilter.model.transitions.choose import build_transition, named_states
+from streamfilter.model.spec import HmmSpec
+from streamfilter.model.transitions.choose import named_states
 
 # A key of the readings to its raw values.
 Column = Callable[[str], Iterable[Any]]
 ANY_VALUES = ("any", [0.0, 0.0])  # a symbol and a vector, for when there is no data to see
 
 
-def with_placeholders(spec: ModelSpec, column: Column | None = None) -> ModelSpec:
+def with_placeholders(spec: HmmSpec, column: Column | None = None) -> HmmSpec:
     """Fill in every parameter that is absent. The data shows symbols and vectors' lengths."""
     spec = spec.model_copy(update=_placeholder_moves(spec))
     lacking = {
@@ -26,7 +26,7 @@ def with_placeholders(spec: ModelSpec, column: Column | None = None) -> ModelSpe
     }
     if not lacking:
         return spec
-    count, sensors = len(build_transition(spec).states), dict(spec.sensors)
+    count, sensors = len(spec.build_transition().states), dict(spec.sensors)
     for name, sensor in lacking.items():
         with at("sensors", name):
             raw = column(sensor.keys(name)[0]) if column else ANY_VALUES
@@ -35,26 +35,17 @@ def with_placeholders(spec: ModelSpec, column: Column | None = None) -> ModelSpe
     return spec.model_copy(update={"sensors": sensors})
 
 
-def ready_to_fit(spec: ModelSpec, column: Column, keep: Iterable[str]) -> ModelSpec:
-    """`with_placeholders`, and a `start` to learn unless the config has its own."""
-    spec = with_placeholders(spec, column)
-    if spec.prior is not None or spec.start is not None or spec.graph or "start" in keep:
-        return spec
-    count = len(named_states(spec))
-    return spec.model_copy(update={"start": [1 / count] * count})
-
-
 def absent(sensor: Learnable) -> list[str]:
     return [name for name in sensor.parameters if getattr(sensor, name) is None]
 
 
-def lacks_moves(spec: ModelSpec) -> bool:
+def lacks_moves(spec: HmmSpec) -> bool:
     """Whether nothing says how the states move. `rates: {}` asks for rates to be learned."""
     given = (spec.transition, spec.rates, spec.dwell, spec.graph, spec.grid, *spec.actions.values())
     return not any(given)
 
 
-def _placeholder_moves(spec: ModelSpec) -> dict[str, Any]:
+def _placeholder_moves(spec: HmmSpec) -> dict[str, Any]:
     blank_actions = [name for name, rows in spec.actions.items() if not rows]
     if not lacks_moves(spec) and not blank_actions:
         return {}
@@ -72,7 +63,7 @@ def _placeholder_moves(spec: ModelSpec) -> dict[str, Any]:
     return {"actions": actions} | ({"transition": even} if lacks_moves(spec) else {})
 
 
-def with_substates(spec: ModelSpec, counts: int | Mapping[str, int]) -> ModelSpec:
+def with_substates(spec: HmmSpec, counts: int | Mapping[str, int]) -> HmmSpec:
     """Split states into `name_1`, `name_2`, ..., and make each old name a group."""
     states = named_states(spec)
     wanted = dict(counts) if isinstance(counts, Mapping) else dict.fromkeys(states, counts)

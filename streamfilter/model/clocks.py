@@ -1,27 +1,34 @@
-"""Clocks: which step a reading lands on, and the move that gets a belief there."""
+"""Clocks: which step a reading lands on, and the move that gets a belief there.
+
+The rules are plain functions, so that Python can run them on one reading and compiled code on a
+column of them (stream/columns.py).
+"""
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from msgspec import Struct
 
-from streamfilter.model import limits
-from streamfilter.model.errors import SpecError
-from streamfilter.model.spec.base import seconds
+from streamfilter.common import limits
+from streamfilter.common.errors import SpecError
+from streamfilter.common.schema import seconds
+from streamfilter.kernels.jit import rule
 
 Move = tuple[float, ...]
 SAME_STEP = None  # from `place`: the reading adds evidence to the newest step
 COAST: Move = ()  # from `place`: the reading leaves the belief alone; only the cursor changed
+NO_MOVE = -1.0  # SAME_STEP, as `advance` says it
 
 
-class Reading(Struct, array_like=True, gc=False):
+class Reading(Struct, array_like=True, omit_defaults=True, gc=False):
     ts: float
     steps: int
     control: Any  # from the transition's `read_control`; None if the reading has none
     values: list[Any]  # one for each sensor
     stamped: bool = True  # False where `ts` is the time of arrival
     revived: tuple[int, ...] = ()  # the held sensors that it says are no longer down
+    row: int = 0  # of a data set, for the answer to find its way back
 
 
 class Cursor(Struct, array_like=True, gc=False):
@@ -36,17 +43,49 @@ class Cursor(Struct, array_like=True, gc=False):
     held: dict[str, list[Any]] = {}  # see holds.py
 
 
+class Timing(NamedTuple):
+    """A clock's numbers. With neither `period` nor `unit`, readings count their own steps."""
+
+    period: float = 0.0  # seconds in a step, in discrete time
+    unit: float = 0.0  # seconds in one unit of a move, in continuous time
+    skipped: int = 0  # 1 if the first belief is of the first step, and not the one before it
+
+
+@rule
+def step_of(timing: Timing, origin: float, ts: float) -> int:
+    return 1 + math.floor((ts - origin) / timing.period + 0.5)
+
+
+@rule
+def advance(timing: Timing, cursor: Cursor, ts: float, steps: int) -> float:
+    """Bring a cursor to a reading. Return the length of the move to a new entry, or NO_MOVE."""
+    period, unit, skipped = timing
+    if unit:
+        steps = 1 if ts > cursor.ts else 0
+        units = (ts - cursor.ts) / unit if cursor.entries else 0.0
+    else:
+        if period:
+            steps = max(step_of(timing, cursor.origin, ts) - cursor.step, 0)
+        units = steps if cursor.entries else max(steps - skipped, 0)
+    if ts > cursor.ts or not (period or unit):
+        cursor.ts = ts
+    if cursor.entries and not steps:
+        return NO_MOVE
+    cursor.step += steps
+    cursor.entries += 1
+    return units
+
+
 class Clock(ABC):
     timed: ClassVar[bool] = True
     default_horizons: ClassVar[tuple[str, ...]] = ("1",)
 
     @abstractmethod
     def place(self, cursor: Cursor, reading: Reading) -> Move | None:
-        """Set the cursor's step, and return the move to a new entry, SAME_STEP or COAST.
+        """Bring a cursor to a reading, and return the move to a new entry, SAME_STEP or COAST.
 
-        The caller then updates `entries` and `ts`. On a timed clock readings come in order of
-        their stamps. The first reading must open an entry. A clock may replace
-        `reading.values`: they are read afterwards, and each Reading is placed only once.
+        On a timed clock readings come in order of their `position`. The first must open an entry.
+        A clock may replace `reading.values`: each Reading is placed only once.
         """
 
     @abstractmethod
@@ -62,16 +101,23 @@ class Clock(ABC):
         return (0.0, 0.0)
 
 
-class StepClock(Clock):
+class RegularClock(Clock):
+    """A clock that its `timing` describes."""
+
+    timing: Timing
+
+    def place(self, cursor: Cursor, reading: Reading) -> Move | None:
+        units = advance(self.timing, cursor, reading.ts, reading.steps)
+        return SAME_STEP if units == NO_MOVE else (units, reading.control or 0.0)
+
+
+class StepClock(RegularClock):
     """Each reading is one time step, or as many as it says."""
 
     timed = False
 
     def __init__(self, starts_at_first_step: bool) -> None:
-        self._first_step = int(starts_at_first_step)
-
-    def place(self, cursor: Cursor, reading: Reading) -> Move | None:
-        return self._advance(cursor, reading.steps, reading.control)
+        self.timing = Timing(skipped=int(starts_at_first_step))
 
     def horizon(self, written: str) -> Move:
         if not (written.isdecimal() and 1 <= int(written) <= limits.STEPS):
@@ -81,11 +127,8 @@ class StepClock(Clock):
             )
         return (float(written), 0.0)
 
-    def _advance(self, cursor: Cursor, steps: int, action: float | None) -> Move | None:
-        cursor.step += steps
-        if not cursor.entries:
-            return (max(steps - self._first_step, 0), action or 0.0)
-        return (steps, action or 0.0) if steps else SAME_STEP
+    def position(self, cursor: Cursor, ts: float) -> float:
+        return cursor.step
 
 
 class PeriodClock(StepClock):
@@ -94,12 +137,7 @@ class PeriodClock(StepClock):
     timed = True
 
     def __init__(self, starts_at_first_step: bool, period: float) -> None:
-        super().__init__(starts_at_first_step)
-        self.period = period
-
-    def place(self, cursor: Cursor, reading: Reading) -> Move | None:
-        steps = self.position(cursor, reading.ts) - cursor.step
-        return self._advance(cursor, steps if steps > 0 else 0, reading.control)
+        self.period, self.timing = period, Timing(float(period), 0.0, int(starts_at_first_step))
 
     def horizon(self, written: str) -> Move:
         if written.replace(".", "").lstrip("-").isdecimal():
@@ -110,25 +148,19 @@ class PeriodClock(StepClock):
         return super().horizon(str(round(steps)))
 
     def position(self, cursor: Cursor, ts: float) -> int:
-        return 1 + math.floor((ts - cursor.origin) / self.period + 0.5)
+        return step_of(self.timing, cursor.origin, ts)
 
     def elapsed(self, cursor: Cursor, ts: float) -> Move:
         return (max(self.position(cursor, ts) - cursor.step, 0), 0.0)
 
 
-class ContinuousClock(Clock):
+class ContinuousClock(RegularClock):
     """Each distinct stamp is a step. Moves count in units of `unit` seconds."""
 
     default_horizons = ("1s",)
 
     def __init__(self, unit: float) -> None:
-        self.unit = unit
-
-    def place(self, cursor: Cursor, reading: Reading) -> Move | None:
-        if reading.ts <= cursor.ts:
-            return SAME_STEP
-        cursor.step += 1
-        return ((reading.ts - cursor.ts) / self.unit if cursor.entries else 0.0, 0.0)
+        self.unit, self.timing = unit, Timing(unit=unit)
 
     def horizon(self, written: str) -> Move:
         span = seconds(f"{written}s" if written.replace(".", "").isdecimal() else written)

@@ -12,19 +12,19 @@ from itertools import chain, islice
 
 import msgspec
 
-from streamfilter.engine.engine import Kind
-from streamfilter.model.errors import ConfigError, Failure
-from streamfilter.service.faults import Contained
+from streamfilter.common.errors import ConfigError, Failure
+from streamfilter.service.discovery import PAGE, rediscover
 from streamfilter.service.intake import BATCH_MESSAGES, Intake
-from streamfilter.service.messages import Input, Publication, Report
 from streamfilter.service.mqtt.address import Address
 from streamfilter.service.mqtt.connection import BrokerError, Connection, connect
+from streamfilter.service.mqtt.inbox import Publication
 from streamfilter.service.processor import Processor
 from streamfilter.service.recorder import Recorder
-from streamfilter.service.rediscovery import PAGE, rediscover
+from streamfilter.service.reports import Report
 from streamfilter.service.setup import Setup, load_setup
-from streamfilter.service.stats import Stats
+from streamfilter.service.stats import Contained, Stats
 from streamfilter.service.store.base import Changes, Store
+from streamfilter.stream.inputs import Input, Kind
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +39,8 @@ class Daemon:
     def __init__(self, setup: Setup, store: Store, stats: Stats) -> None:
         self.setup, self.stats, self._store = setup, stats, store
         # 23 letters and digits are all that every broker must accept.
-        self.client_id = (store.fact("client_id") or b"streamfilter%s" % _token()).decode()
-        store.commit(Changes(facts={"client_id": self.client_id.encode()}))
+        self.client_id = (store.metadata("client_id") or b"streamfilter%s" % _token()).decode()
+        store.commit(Changes(metadata={"client_id": self.client_id.encode()}))
         self._intake = Intake(f"{setup.spec.prefix}/marker/{self.client_id}", stats)
         self.processor = Processor(store, self._intake.receipts, stats)
         self.observers: list[Callable[[Report], None]] = []  # told of each committed batch
@@ -55,8 +55,8 @@ class Daemon:
         if not self._outbox:
             self._settle()
         stats.gauges |= {
-            "streams": ("Streams", lambda: self.processor.census.counts.total()),
-            "streams_in_memory": ("Streams in memory", lambda: len(self.processor.census.resident)),
+            "streams": ("Streams", lambda: self.processor.cache.counts.total()),
+            "streams_in_memory": ("Streams in memory", lambda: len(self.processor.cache.resident)),
             "inbox": ("Messages awaiting a batch", lambda: len(self._intake.inbox.messages)),
         }
 
@@ -118,14 +118,14 @@ class Daemon:
         if not link.session_present:
             # Packet ids start again with the session, so the old ones would match by accident.
             self._intake.receipts.clear()
-            self._store.commit(Changes(facts=self.processor.journal.position_facts()))
-            if persistent and self._store.fact("has_session"):
+            self._store.commit(Changes(metadata=self.processor.journal.position_metadata()))
+            if persistent and self._store.metadata("has_session"):
                 await self._report_lost_session(link)
         else:
             self._intake.backlog.begin(time.monotonic())
         await self._subscribe(link)
         if persistent:
-            self._store.commit(Changes(facts={"has_session": b"yes"}))
+            self._store.commit(Changes(metadata={"has_session": b"yes"}))
         self._stuck = (self._outbox[0], self._stuck[1]) if self._outbox else (None, 0)
         await link.send(self._outbox)
         self._settle()
@@ -160,7 +160,7 @@ class Daemon:
 
     async def _one_batch(self, link: Connection) -> None:
         processor, now, began = self.processor, time.time(), time.perf_counter()
-        inputs, receipt, packet_ids = self._intake.cut(self.setup.router, processor.census.sizes)
+        inputs, receipt, packet_ids = self._intake.cut(self.setup.router, processor.cache.sizes)
         inputs += self._commands
         self._commands.clear()
         if not self._intake.backlog.draining:
@@ -198,12 +198,12 @@ class Daemon:
 
     async def _subscribe(self, link: Connection) -> None:
         filters = [*self.setup.router.filters, self._intake.backlog.topic]
-        before = msgspec.json.decode(self._store.fact("filters") or b"[]")
+        before = msgspec.json.decode(self._store.metadata("filters") or b"[]")
         await link.listen(filters, flagged=self.setup.router.commands)
         self._intake.rediscovery_wanted = True
         if dropped := [each for each in before if each not in filters]:
             await link.unsubscribe(dropped)
-        self._store.commit(Changes(facts={"filters": msgspec.json.encode(filters)}))
+        self._store.commit(Changes(metadata={"filters": msgspec.json.encode(filters)}))
 
     async def _reload(self, link: Connection) -> None:
         self._reload_wanted = False

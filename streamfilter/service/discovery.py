@@ -5,17 +5,21 @@ Entities read that state, not results, whose shape varies and whose keys are use
 
 import hashlib
 import re
+import time
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import msgspec
 
-from streamfilter.engine.results import Result
-from streamfilter.model.errors import SpecError, suggest
+from streamfilter.common.errors import SpecError, suggest
+from streamfilter.config.schema import HomeAssistantSpec
 from streamfilter.model.hmm import Hmm
-from streamfilter.model.spec.feeds import HomeAssistantSpec
-from streamfilter.service.messages import Publication
+from streamfilter.online.bank import FilterBank
+from streamfilter.service.mqtt.inbox import Publication
+from streamfilter.service.processor import Processor
+from streamfilter.stream.results import Result
 
 # Beyond these, a model's states get no entity each, and are not listed as an enum's options.
 PROBABILITY_ENTITIES, ENUM_OPTIONS = 32, 1024
@@ -146,3 +150,24 @@ def _either(key: str, true: str = "ON", false: str = "OFF") -> str:
 def _label(state: str) -> str:
     label = state.strip()[:_LONGEST_STATE]
     return f"({label})" if label in _RESERVED_STATES or not label else label
+
+
+PAGE = 64  # streams to send between two batches
+
+
+def rediscover(discovery: Discovery, processor: Processor) -> Iterator[list[Publication]]:
+    """Yield each stream's config and state. Batches may come between one stream and the next."""
+    # The copies in these banks may be aged and dropped without a trace.
+    banks = {
+        name: FilterBank(processor.models[name], partial(processor.snapshot, name))
+        for name in discovery.models
+    }
+    for model, stream in processor.streams():
+        copies, now = banks.get(model), time.time()
+        if copies is None or (state := copies.sequencer.find(stream, now)) is None:
+            continue
+        if state.revision:
+            outcome = copies.sequencer.show(state, copies.sequencer.present(state, now), now)
+            copies.flush()
+            yield [discovery.announce(model, stream), discovery.state(outcome.results[0])]
+        copies.evict(stream, keep_timer=False)

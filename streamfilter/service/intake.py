@@ -2,13 +2,12 @@
 
 from typing import NamedTuple
 
-from streamfilter.engine.engine import Kind
-from streamfilter.service.messages import Input
 from streamfilter.service.mqtt.backlog import Backlog
 from streamfilter.service.mqtt.inbox import Inbox
 from streamfilter.service.mqtt.receipts import Receipts, packed, receipt_of
 from streamfilter.service.routing import Router
 from streamfilter.service.stats import Stats
+from streamfilter.stream.inputs import Input, Kind
 
 # A batch ends at any of these, which bounds its memory and how long it holds up the next.
 BATCH_MESSAGES = 1000

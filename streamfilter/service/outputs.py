@@ -5,15 +5,15 @@ from collections.abc import Mapping
 
 import msgspec
 
-from streamfilter.engine.engine import Kind
-from streamfilter.engine.results import Result
+from streamfilter.config.schema import ConfigSpec
 from streamfilter.model.hmm import Hmm
-from streamfilter.model.spec.config import ConfigSpec
 from streamfilter.service.discovery import Discovery
-from streamfilter.service.messages import Handled, Key, Publication, Report
-from streamfilter.service.names import publishable
+from streamfilter.service.mqtt.inbox import Publication
+from streamfilter.service.reports import Handled, Report
 from streamfilter.service.stats import Stats
 from streamfilter.service.throttle import Throttle
+from streamfilter.stream.inputs import Key, Kind, publishable
+from streamfilter.stream.results import Result
 
 log = logging.getLogger(__name__)
 _encode = msgspec.json.Encoder().encode
@@ -37,7 +37,7 @@ class Outputs:
         for model, stream in report.forgotten:
             out += [(topic, b"", True) for topic in self._retained_topics(model, stream)]
         for index, handled in enumerate(report.handled):
-            if results := [result for result in handled.results if not result.withheld]:
+            if results := [result for result in handled.outcome.results if not result.withheld]:
                 key = model, stream = handled.input.model, handled.input.stream
                 lasts = not last_forget or index > last_forget.get(key, -1)
                 body = _encode(results if type(handled.data) is list else results[0])
@@ -45,7 +45,7 @@ class Outputs:
                 out.append((topic, body, lasts and model in self._retained))
                 if lasts and model in discovered:
                     devices.setdefault(key, []).extend(results)
-            if handled.errors:
+            if handled.outcome.errors:
                 out += self._errors(handled, report.now)
         for alert in report.events:
             topic = f"{self._prefix}/alert/{alert.model}/{alert.stream}"
@@ -65,7 +65,7 @@ class Outputs:
     def _errors(self, handled: Handled, now: float) -> list[Publication]:
         where = f"{publishable(handled.input.model)}/{publishable(handled.input.stream)}"
         out = []
-        for error in handled.errors:
+        for error in handled.outcome.errors:
             # Each stream has its own allowance, so one flood does not hide another's mistakes.
             if self._each_stream.allow(where, now) and self._all_streams.allow(None, now):
                 log.warning("rejected on %s: %s: %s", where, error.kind, error.detail)
@@ -80,5 +80,7 @@ def _last_forgets(report: Report) -> dict[Key, int]:
     return {
         (each.input.model, each.input.stream): index
         for index, each in enumerate(report.handled)
-        if each.input.kind == Kind.COMMAND and not each.errors and each.data["op"] == "forget"
+        if each.input.kind == Kind.COMMAND
+        and not each.outcome.errors
+        and each.data["op"] == "forget"
     }

@@ -11,20 +11,20 @@ import time
 from collections.abc import Iterator, Mapping
 from itertools import islice, takewhile
 
-from streamfilter.engine.engine import Engine, Kind
-from streamfilter.engine.results import Alert, Result
-from streamfilter.model.config import build_models
-from streamfilter.model.errors import Failure, Rejected
+from streamfilter.common.errors import Failure, Rejected
+from streamfilter.common.payload import decode
+from streamfilter.config.load import build_models
+from streamfilter.config.schema import ConfigSpec
 from streamfilter.model.hmm import Hmm
-from streamfilter.model.spec.config import ConfigSpec
-from streamfilter.service.faults import Contained
-from streamfilter.service.messages import REFUSED, Handled, Input, Key, Report, refused
-from streamfilter.service.payload import decode
+from streamfilter.online.engine import Engine
 from streamfilter.service.recorder import Recorder
-from streamfilter.service.stats import Stats
+from streamfilter.service.reports import Handled, Report
+from streamfilter.service.stats import Contained, Stats
 from streamfilter.service.store.base import Changes, Saved, Store, StoreError, sealed, unsealed
-from streamfilter.service.store.census import Census
+from streamfilter.service.store.cache import StreamCache
 from streamfilter.service.store.journal import Batch, Journal, Position
+from streamfilter.stream.inputs import REFUSED, Input, Key, Kind, refused
+from streamfilter.stream.results import Alert, Outcome
 
 log = logging.getLogger(__name__)
 # Streams saved or evicted at a time, unless a batch touched more. It bounds the pause.
@@ -35,7 +35,7 @@ class Processor:
     def __init__(self, store: Store, position: Position, stats: Stats) -> None:
         self.store, self._stats = store, stats
         self.journal = Journal(store, position)
-        self._epoch_floor = int(store.fact("epoch_floor") or 0)
+        self._epoch_floor = int(store.metadata("epoch_floor") or 0)
         self._unconfirmed: Report | None = None
         self._faulted = False
         self._arrivals: list[Key] = []  # new streams, until their batch shows that they exist
@@ -45,8 +45,8 @@ class Processor:
 
         Once that is confirmed, `adopt` the config.
         """
-        stored = self.store.fact("models")
-        if stored not in (None, _models_fact(spec)) and self.store.batches():
+        stored = self.store.metadata("models")
+        if stored not in (None, _models_json(spec)) and self.store.batches():
             models = _stored_models(stored)
         self._start_engine(spec, models)
         saved_at: dict[Key, int] = {}
@@ -57,7 +57,7 @@ class Processor:
                 if each.kind != REFUSED and each.model in models:
                     if key not in saved_at:
                         saved_at[key] = self.store.saved_at(*key) or 0
-                    if key not in self.census.resident and saved_at[key] < self.journal.last:
+                    if key not in self.cache.resident and saved_at[key] < self.journal.last:
                         self._enter(key, batch.now, new=not saved_at[key])
             last = self.journal.last
             batch.inputs = [i for i in batch.inputs if saved_at.get((i.model, i.stream), 0) < last]
@@ -71,15 +71,19 @@ class Processor:
 
     def adopt(self, spec: ConfigSpec, models: Mapping[str, Hmm]) -> None:
         """Switch to a config. Each stream meets its new model when it is next loaded."""
-        fact = _models_fact(spec)
-        if fact != self.store.fact("models") or spec != self._spec or models is not self.models:
+        models_json = _models_json(spec)
+        if (
+            models_json != self.store.metadata("models")
+            or spec != self._spec
+            or models is not self.models
+        ):
             self._announce_changes(models)
-            self.save_all({"models": fact})
+            self.save_all({"models": models_json})
             self._start_engine(spec, models)
 
     def commit(self, inputs: list[Input], receipt: bytes, now: float) -> Batch:
         self._prefetch(inputs)
-        resident, sizes = self.census.resident, self.census.sizes
+        resident, sizes = self.cache.resident, self.cache.sizes
         for index, each in enumerate(inputs):
             key = (each.model, each.stream)
             if each.kind == REFUSED:
@@ -89,7 +93,7 @@ class Processor:
                 resident.move_to_end(key)
             elif each.model in sizes:
                 try:
-                    self._enter(key, now, new=self.census.admit(key))
+                    self._enter(key, now, new=self.cache.admit(key))
                 except Rejected as error:
                     inputs[index] = refused(*key, error)
         place = self._recorder.next_place() if self._recorder else None
@@ -112,7 +116,7 @@ class Processor:
         journal, most = self.journal, max(SLICE, len(report.handled) if report else 0)
         overdue = journal.overdue()
         lagging = takewhile(lambda item: item[1] < overdue, journal.unsaved.items())
-        leaving = list(self.census.surplus(now, 8 * SLICE if idle else SLICE))
+        leaving = list(self.cache.surplus(now, 8 * SLICE if idle else SLICE))
         saved = self._snapshots([key for key, _ in islice(lagging, most)] + leaving)
         trim = journal.due_for_trimming()
         # An alert is marked as confirmed at once, so that a restart does not repeat it.
@@ -121,32 +125,34 @@ class Processor:
             journal.checkpoint(Changes(saved=saved), trim)
         for key in leaving:
             self.engine.banks[key[0]].evict(key[1])
-            self.census.leave(key)
+            self.cache.leave(key)
         if leaving and idle:
             for bank in self.engine.banks.values():
-                bank.table.shrink(bank.streams.values())
+                bank.buffers.shrink(bank.streams.values())
 
     def wakes(self, now: float, most: int) -> list[Input]:
         return [Input(Kind.WAKE, *key, b"") for key in self.engine.due(now, most)]
 
-    def save_all(self, facts: dict[str, bytes] | None = None) -> None:
+    def save_all(self, metadata: dict[str, bytes] | None = None) -> None:
         """Empty the journal into snapshots. Nothing may be unconfirmed."""
         while len(self.journal.unsaved) > 32 * SLICE:
             some = list(islice(self.journal.unsaved, 32 * SLICE))
             self.journal.checkpoint(Changes(saved=self._snapshots(some)), trim=False)
         saved = self._snapshots(list(self.journal.unsaved))
-        self.journal.checkpoint(Changes(saved=saved, facts=facts or {}), trim=True)
+        self.journal.checkpoint(Changes(saved=saved, metadata=metadata or {}), trim=True)
 
     def snapshot(self, model: str, stream: str) -> bytes | None:
         """Return a stream as it stands, in memory or not, without disturbing it."""
         bank = self.engine.banks.get(model)
         if bank and stream in bank.streams:
             return bank.snapshot(stream)
-        return self._load(model, stream) if bank and stream not in bank.forgotten else None
+        return (
+            self._load(model, stream) if bank and stream not in bank.sequencer.forgotten else None
+        )
 
     def streams(self) -> Iterator[Key]:
         """Yield every stream once, in memory or not. Batches may come between two of them."""
-        resident = dict.fromkeys(self.census.resident)
+        resident = dict.fromkeys(self.cache.resident)
         yield from resident
         for model in self.models:
             after = ""
@@ -157,23 +163,21 @@ class Processor:
     def _start_engine(self, spec: ConfigSpec, models: Mapping[str, Hmm]) -> None:
         self._spec, self.models = spec, models
         self.engine = Engine(models, self._load)
-        self.census = Census(self.store, models, spec.limits)
+        self.cache = StreamCache(self.store, models, spec.limits)
         self._recorder = Recorder(spec.record) if spec.record else None
         for model, stream, due in self.store.timers():
             self.engine.schedule(model, stream, due)
 
     def _prefetch(self, inputs: list[Input]) -> None:
         keys = ((each.model, each.stream) for each in inputs if each.kind != REFUSED)
-        self.store.prefetch(
-            k for k in keys if k not in self.census.resident and k[0] in self.models
-        )
+        self.store.prefetch(k for k in keys if k not in self.cache.resident and k[0] in self.models)
 
     def _load(self, model: str, stream: str) -> bytes | None:
         stored = self.store.load(model, stream)
         return stored and unsealed(stored, f"the stream {model}/{stream}")
 
     def _enter(self, key: Key, now: float, new: bool) -> None:
-        self.census.enter((sys.intern(key[0]), key[1]), now, new)  # one name for all its streams
+        self.cache.enter((sys.intern(key[0]), key[1]), now, new)  # one name for all its streams
         if new:
             self._arrivals.append(key)
 
@@ -181,19 +185,24 @@ class Processor:
         started = time.process_time()
         banks, unsaved, number = self.engine.banks, self.journal.unsaved, self.journal.last
         for bank in banks.values():
-            bank.epoch_floor = batch.epoch_floor
+            bank.sequencer.epoch_floor = batch.epoch_floor
         handled = [self._take(each, each.arrived or batch.now) for each in batch.inputs]
         events = self._flush(handled, batch.now)
         for each in batch.inputs:
             if each.kind != REFUSED and each.model in banks:
                 unsaved.setdefault((sys.intern(each.model), each.stream), number)
         for model, stream in self._arrivals:
-            if stream not in banks[model].streams and stream not in banks[model].forgotten:
+            if (
+                stream not in banks[model].streams
+                and stream not in banks[model].sequencer.forgotten
+            ):
                 del unsaved[model, stream]
-                self.census.leave((model, stream), for_good=True)
+                self.cache.leave((model, stream), for_good=True)
         self._arrivals.clear()
         self.journal.charge(time.process_time() - started)
-        forgotten = [(model, name) for model, bank in banks.items() for name in bank.forgotten]
+        forgotten = [
+            (model, name) for model, bank in banks.items() for name in bank.sequencer.forgotten
+        ]
         return Report(batch.now, handled, events, forgotten)
 
     def _take(self, source: Input, now: float) -> Handled:
@@ -202,30 +211,32 @@ class Processor:
                 raise Rejected(*source.payload.decode().split(" ", 1))
             data = None if source.kind == Kind.WAKE else decode(source.payload)
             outcome = self.engine.take(source.kind, source.model, source.stream, data, now)
-            return Handled(source, data, outcome.results, outcome.errors)
+            return Handled(source, data, outcome)
         except Rejected as error:
-            return Handled(source, None, [], [Rejected(error.kind, error.detail)])
+            return Handled(source, None, Outcome(errors=[Rejected(error.kind, error.detail)]))
         except Failure:
             raise
         except Exception as error:
             # The input is in the journal, so letting this out would stop every restart too.
             log.exception("could not process an input for the model %r", source.model)
             self._faulted = True
-            return Handled(source, None, [], [Rejected("internal", type(error).__name__)])
+            return Handled(
+                source, None, Outcome(errors=[Rejected("internal", type(error).__name__)])
+            )
 
-    def _flush(self, handled: list[Handled], now: float) -> list[Result | Alert]:
-        """Complete the results. After a fault of ours, the streams left undone start afresh."""
-        events: list[Result | Alert] = []
+    def _flush(self, handled: list[Handled], now: float) -> list[Alert]:
+        """Make the results. After a fault of ours, the streams left undone start afresh."""
+        events: list[Alert] = []
         for bank in self.engine.banks.values():
             with Contained(self._stats, "fill in results") as attempt:
                 events += bank.flush()
             self._faulted |= attempt.failed
         for each in handled if self._faulted else ():
-            if not all(result.filtered for result in each.results):
-                each.results, each.errors = [], [Rejected("internal", "the stream starts afresh")]
+            if len(each.outcome.results) < len(each.outcome.readings):
+                each.outcome = Outcome(errors=[Rejected("internal", "the stream starts afresh")])
                 bank = self.engine.banks[each.input.model]
                 with Contained(self._stats, "restart a stream"):
-                    bank.restart(each.input.stream, now, "internal error", keep_alerts=True)
+                    bank.sequencer.restart(each.input.stream, now, "internal error")
         self._faulted = False
         return events
 
@@ -233,13 +244,13 @@ class Processor:
         stats = self._stats
         stats.batches += 1
         for each in report.handled:
-            if each.results:
-                stats.results[each.input.model] += len(each.results)
-            for error in each.errors:
+            if each.outcome.results:
+                stats.results[each.input.model] += len(each.outcome.results)
+            for error in each.outcome.errors:
                 stats.rejected[error.kind] += 1
         for bank in self.engine.banks.values():
-            stats.duplicates += bank.duplicates
-            bank.duplicates = 0
+            stats.duplicates += bank.sequencer.duplicates
+            bank.sequencer.duplicates = 0
 
     def _snapshots(self, keys: list[Key]) -> list[Saved]:
         saved = []
@@ -255,10 +266,10 @@ class Processor:
         changes = Changes(self.journal.without(set(keys)), self._snapshots(keys), erased=keys)
         for model, stream in keys:
             bank = self.engine.banks[model]
-            self._epoch_floor = max(self._epoch_floor, bank.forgotten.pop(stream))
+            self._epoch_floor = max(self._epoch_floor, bank.sequencer.forgotten.pop(stream))
             if stream not in bank.streams:
-                self.census.leave((model, stream), for_good=True)
-        changes.facts["epoch_floor"] = b"%d" % self._epoch_floor
+                self.cache.leave((model, stream), for_good=True)
+        changes.metadata["epoch_floor"] = b"%d" % self._epoch_floor
         self.journal.checkpoint(changes, trim=False)
 
     def _announce_changes(self, models: Mapping[str, Hmm]) -> None:
@@ -270,13 +281,13 @@ class Processor:
                 log.info("%s is now %s: its streams keep their beliefs", name, model.fingerprint)
 
 
-def _models_fact(spec: ConfigSpec) -> bytes:
+def _models_json(spec: ConfigSpec) -> bytes:
     return spec.model_dump_json(include={"models"}, exclude_unset=True, by_alias=True).encode()
 
 
-def _stored_models(fact: bytes) -> dict[str, Hmm]:
+def _stored_models(models_json: bytes) -> dict[str, Hmm]:
     try:
-        return build_models(ConfigSpec.model_validate_json(fact))
+        return build_models(ConfigSpec.model_validate_json(models_json))
     except ValueError as error:
         raise StoreError(
             f"the journal was written under a config that no longer loads ({error}). "

@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from streamfilter.engine.engine import Kind
-from streamfilter.model.spec.service import RecordSpec
-from streamfilter.service.messages import Handled, Report
+from streamfilter.config.schema import RecordSpec
+from streamfilter.service.reports import Handled, Report
 from streamfilter.service.store.base import StoreError
+from streamfilter.stream.recording import recorded_rows
 
 _FILES = 16
 _encode_lines = msgspec.json.Encoder().encode_lines
@@ -54,18 +54,7 @@ class Recorder:
 
 
 def _rows(handled: Handled, now: float) -> Iterator[dict[str, Any]]:
-    source, data = handled.input, handled.data
-    if data is None and handled.errors:
-        return
-    labels = {"stream": source.stream, "_model": source.model, "_arrival": source.arrived or now}
-    if source.kind != Kind.READING:
-        labels["_kind"] = Kind(source.kind).name.lower()
-    if source.kind == Kind.WAKE:
-        yield labels
-        return
-    # An array must stay one input if it is retained, or has readings that are late or refused.
-    whole = type(data) is not list or source.kind == Kind.RETAINED or bool(handled.errors)
-    whole = whole or any(result.late for result in handled.results)
-    for item in [data] if whole else data:
-        plain = type(item) is dict and not any(key.startswith("_") for key in item)
-        yield (item if plain and "stream" not in item else {"_value": item}) | labels
+    source, data, outcome = handled.input, handled.data, handled.outcome
+    if data is not None or not outcome.errors:
+        arrival = source.arrived or now
+        yield from recorded_rows(source.kind, source.model, source.stream, data, arrival, outcome)

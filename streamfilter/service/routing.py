@@ -7,15 +7,14 @@ from typing import Any
 
 import msgspec
 
-from streamfilter.engine.engine import Kind
-from streamfilter.model.errors import Rejected, SpecError
+from streamfilter.common.errors import Rejected, SpecError
+from streamfilter.common.payload import check_size, decode
+from streamfilter.config.schema import ConfigSpec
 from streamfilter.model.hmm import Hmm
-from streamfilter.model.spec.config import ConfigSpec
 from streamfilter.service.discovery import config_topics_start
-from streamfilter.service.messages import Input, refused
-from streamfilter.service.payload import check_size, decode
 from streamfilter.service.sources.source import Parts, Source
 from streamfilter.service.sources.topics import disjoint
+from streamfilter.stream.inputs import Input, Kind, refused
 
 log = logging.getLogger(__name__)
 OUR_BRANCHES = ("in", "cmd", "out", "alert", "error", "status", "marker", "ha")

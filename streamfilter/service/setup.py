@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from streamfilter.engine.engine import Engine
-from streamfilter.model.config import read_config
+from streamfilter.config.load import read_config
+from streamfilter.config.schema import ConfigSpec
 from streamfilter.model.hmm import Hmm
-from streamfilter.model.spec.config import ConfigSpec
+from streamfilter.online.engine import Engine
 from streamfilter.service.outputs import Outputs
 from streamfilter.service.routing import Router
 from streamfilter.service.stats import Stats

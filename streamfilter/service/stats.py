@@ -1,5 +1,6 @@
 """What the daemon counts, and those counts as Prometheus metrics. No label names a stream."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -7,6 +8,8 @@ from dataclasses import dataclass, field
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
+
+from streamfilter.common.errors import Failure
 
 
 @dataclass(eq=False)
@@ -54,3 +57,23 @@ class Stats(Collector):
         registry.register(self)
         ProcessCollector(registry=registry)
         return registry
+
+
+log = logging.getLogger(__name__)
+
+
+class Contained:
+    """Logs and counts an unforeseen exception, whose input would come again at every restart."""
+
+    def __init__(self, stats: Stats, job: str) -> None:
+        self._stats, self._job, self.failed = stats, job, False
+
+    def __enter__(self) -> "Contained":
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> bool:
+        self.failed = isinstance(error, Exception) and not isinstance(error, Failure)
+        if self.failed:
+            log.error("could not %s", self._job, exc_info=error)
+            self._stats.dropped["internal"] += 1
+        return self.failed

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from streamfilter.model.errors import Failure, Rejected, show, suggest
+from streamfilter.common.errors import Failure, Rejected, show, suggest
+from streamfilter.common.payload import decode
 from streamfilter.model.hmm import Hmm
-from streamfilter.service.payload import decode
 from streamfilter.web.host import Host
 from streamfilter.web.listing import Page, Query, merged
 from streamfilter.web.monitor import (

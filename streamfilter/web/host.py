@@ -3,11 +3,12 @@
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Protocol
 
-from streamfilter.model.errors import Failure
+from streamfilter.common.errors import Failure
 from streamfilter.service.daemon import Daemon
-from streamfilter.service.messages import Key, Report
+from streamfilter.service.reports import Report
 from streamfilter.service.setup import Setup
 from streamfilter.service.stats import Stats
+from streamfilter.stream.inputs import Key
 
 Answerer = Callable[[bytes], Awaitable[bytes]]
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from streamfilter.model.errors import ConfigError, Failure, show
+from streamfilter.common.errors import ConfigError, Failure, show
 
 log = logging.getLogger(__name__)
 

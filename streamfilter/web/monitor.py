@@ -10,18 +10,17 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from streamfilter.engine.engine import Kind
-from streamfilter.model.errors import Failure, Rejected
-from streamfilter.service.messages import REFUSED, Handled, Input, Key, Report
-from streamfilter.service.names import publishable
+from streamfilter.common.errors import Failure, Rejected
+from streamfilter.service.reports import Handled, Report
 from streamfilter.service.throttle import Throttle
-from streamfilter.web.board import Board
+from streamfilter.stream.inputs import REFUSED, Input, Key, Kind, publishable
 from streamfilter.web.host import Host
+from streamfilter.web.index import StreamIndex
 from streamfilter.web.listing import Page, Query, merged
 from streamfilter.web.pacer import Pacer, once_in_a_thread
-from streamfilter.web.scratch import Scratch, last_heard
-from streamfilter.web.trails import Trails
 from streamfilter.web.views import buffer
+from streamfilter.web.views.copy import StreamCopy
+from streamfilter.web.views.history import RecentHistory
 from streamfilter.web.views.stream import stream_view
 
 log = logging.getLogger(__name__)
@@ -29,7 +28,7 @@ log = logging.getLogger(__name__)
 REJECTIONS = 50
 PAYLOAD_SHOWN = 200
 WATCH_SECONDS, MOST_WATCHED = 30.0, 64
-MOST_TRAILED = 5000  # with more streams than this, only the watched ones keep their past
+MOST_WITH_HISTORY = 5000  # with more streams than this, only the watched ones keep their past
 SURVEY_SLICE_SECONDS, RETRY_SECONDS = 0.003, 5.0
 
 
@@ -67,11 +66,11 @@ class Monitor:
     def __init__(self, host: Host, pacer: Pacer) -> None:
         self._host, self._pacer = host, pacer
         self._setup, self._generation = host.setup, host.generation
-        self._boards = {name: Board(name) for name in self._setup.models}
-        self._trails = Trails()
+        self._indexes = {name: StreamIndex(name) for name in self._setup.models}
+        self._history = RecentHistory()
         self._watched: dict[Key, Watched] = {}
         self._rejections: deque[tuple[float, Input, Rejected]] = deque(maxlen=REJECTIONS)
-        # Results a second that go into trails. A faster feed is sampled.
+        # Results a second that go into history. A faster feed is sampled.
         self._recording, self._recording_watched = Throttle(500, 2000), Throttle(100, 500)
         self._surveyed = False
         self._warm = once_in_a_thread(buffer.warm)
@@ -101,13 +100,13 @@ class Monitor:
     def _take(self, report: Report) -> None:
         self._follow_host()
         handled = self._forget(report) if report.forgotten else report.handled
-        boards, now, last_reading_kind = self._boards, report.now, int(Kind.BACKLOG)
+        indexes, now, last_reading_kind = self._indexes, report.now, int(Kind.BACKLOG)
         for each in handled:
             source = each.input
-            if each.results and source.model in boards:
+            if each.outcome.results and source.model in indexes:
                 heard = now if source.kind <= last_reading_kind else 0.0
-                boards[source.model].note(each.results[-1], heard)
-            if each.errors:
+                indexes[source.model].note(each.outcome.results[-1], heard)
+            if each.outcome.errors:
                 self._note_rejections(each, now)
         self._record(handled, now)
 
@@ -115,28 +114,30 @@ class Monitor:
         models, watched = self._setup.models, self._watched
         names = {stream for _, stream in watched}
         for each in [each for each in handled if each.input.stream in names] if names else ():
-            if each.results and (key := (each.input.model, each.input.stream)) in watched:
+            if each.outcome.results and (key := (each.input.model, each.input.stream)) in watched:
                 watched[key].results += 1
                 self._record_within(self._recording_watched, key, each, now)
-        if sum(len(board.rows) for board in self._boards.values()) > MOST_TRAILED:
+        if sum(len(index.rows) for index in self._indexes.values()) > MOST_WITH_HISTORY:
             return
         for each in handled:
             key = (each.input.model, each.input.stream)
-            wanted = each.results and key not in watched and key[0] in models
+            wanted = each.outcome.results and key not in watched and key[0] in models
             if wanted and not self._record_within(self._recording, None, each, now):
                 break
 
     def _record_within(self, limit: Throttle, key: Key | None, each: Handled, now: float) -> bool:
-        allowed = all(limit.allow(key, now) for _ in each.results[:100])
+        allowed = all(limit.allow(key, now) for _ in each.outcome.results[:100])
         if allowed:
-            self._trails.record(self._setup.models[each.input.model], each)
+            self._history.record(self._setup.models[each.input.model], each.outcome)
         return allowed
 
     def _note_rejections(self, handled: Handled, now: float) -> None:
         source = handled.input
         payload = b"" if source.kind == REFUSED else source.payload[:PAYLOAD_SHOWN]
         short = Input(source.kind, source.model, source.stream, payload)
-        self._rejections.extend((now, short, error) for error in handled.errors[-REJECTIONS:])
+        self._rejections.extend(
+            (now, short, error) for error in handled.outcome.errors[-REJECTIONS:]
+        )
 
     def _forget(self, report: Report) -> list[Handled]:
         """Erase the forgotten streams. Return the batch, less what came before each's end."""
@@ -147,7 +148,7 @@ class Monitor:
         self._rejections = deque(others, REJECTIONS)
         for each in reversed(report.handled):
             key = (each.input.model, each.input.stream)
-            obeyed = each.input.kind == Kind.COMMAND and not each.errors
+            obeyed = each.input.kind == Kind.COMMAND and not each.outcome.errors
             if obeyed and key in gone and each.data["op"] == "forget":
                 ended.add(key)
             if key not in ended:
@@ -155,47 +156,47 @@ class Monitor:
         return kept[::-1]
 
     def _drop(self, key: Key) -> None:
-        if key[0] in self._boards:
-            self._boards[key[0]].remove(key[1])
-        self._trails.drop(key)
+        if key[0] in self._indexes:
+            self._indexes[key[0]].remove(key[1])
+        self._history.drop(key)
         self._watched.pop(key, None)
 
     def _follow_host(self) -> None:
         host = self._host
         if host.setup is not self._setup or host.generation != self._generation:
             self._setup, self._generation, self._surveyed = host.setup, host.generation, False
-            self._boards = {n: self._boards.get(n) or Board(n) for n in self._setup.models}
+            self._indexes = {n: self._indexes.get(n) or StreamIndex(n) for n in self._setup.models}
             self._watched.clear()
 
     async def _survey(self) -> None:
         """Summarise each stream that no report has yet, and drop those that have left."""
-        boards, streams = self._boards, self._host.streams()
-        scratches = {name: Scratch(model) for name, model in self._setup.models.items()}
-        doubted = {name: set(board.rows) for name, board in boards.items()}
-        while boards is self._boards and not self._surveyed:
+        indexes, streams = self._indexes, self._host.streams()
+        copies = {name: StreamCopy(model) for name, model in self._setup.models.items()}
+        unconfirmed = {name: set(index.rows) for name, index in indexes.items()}
+        while indexes is self._indexes and not self._surveyed:
             async with self._pacer.turn():
                 deadline = time.monotonic() + SURVEY_SLICE_SECONDS
-                while time.monotonic() < deadline and boards is self._boards:
+                while time.monotonic() < deadline and indexes is self._indexes:
                     if (key := await anext(streams, None)) is None:
-                        for model, names in doubted.items():
+                        for model, names in unconfirmed.items():
                             for name in names:
                                 self._drop((model, name))
-                        self._surveyed = boards is self._boards
+                        self._surveyed = indexes is self._indexes
                         break
                     model, name = key
-                    if model in boards and (
-                        name in doubted[model] or name not in boards[model].rows
+                    if model in indexes and (
+                        name in unconfirmed[model] or name not in indexes[model].rows
                     ):
-                        doubted[model].discard(name)
-                        await self._recall(scratches[model], boards[model], name)
+                        unconfirmed[model].discard(name)
+                        await self._recall(copies[model], indexes[model], name)
 
-    async def _recall(self, scratch: Scratch, board: Board, name: str) -> None:
+    async def _recall(self, copy: StreamCopy, index: StreamIndex, name: str) -> None:
         try:
-            if snapshot := await self._host.snapshot(scratch.model.name, name):
-                state = scratch.load(name, snapshot)
-                board.recall(scratch.look(state), last_heard(state))
+            if snapshot := await self._host.snapshot(copy.model.name, name):
+                copy.load(name, snapshot)
+                index.recall(copy.result(), copy.heard)
             else:
-                board.remove(name)
+                index.remove(name)
         except Failure as error:
             log.error("a stream is missing from the dashboard: %s", error)
 
@@ -207,11 +208,11 @@ class Monitor:
         async with self._pacer.turn():
             self._follow_host()
             if isinstance(asked, Query):
-                pages = [board.page(asked) for board in self._boards.values()]
+                pages = [index.page(asked) for index in self._indexes.values()]
                 return msgspec.json.encode(merged([*pages, Page(complete=self._surveyed)], asked))
             if isinstance(asked, RejectionsQuestion):
                 return msgspec.json.encode([_rejection(*each) for each in self._rejections])
-            if asked.model not in self._boards:
+            if asked.model not in self._indexes:
                 return b""
             if isinstance(asked, StreamQuestion):
                 return await self._view((asked.model, asked.stream))
@@ -223,22 +224,22 @@ class Monitor:
         if len(self._watched) < MOST_WATCHED:
             self._watched[key] = watched
         if (results := watched.results) != watched.viewed:
-            scratch, board = Scratch(self._setup.models[key[0]]), self._boards[key[0]]
+            copy, index = StreamCopy(self._setup.models[key[0]]), self._indexes[key[0]]
             if not (snapshot := await self._host.snapshot(*key)):
                 return b""
-            state = scratch.load(key[1], snapshot)
-            heard = board.summary(key[1]).heard if key[1] in board.rows else last_heard(state)
-            points = self._trails.points(key, state.epoch)
-            watched.view = msgspec.json.encode(stream_view(scratch, state, points, heard or None))
+            copy.load(key[1], snapshot)
+            heard = index.summary(key[1]).heard if key[1] in index.rows else copy.heard
+            points = self._history.points(key, copy.state.epoch)
+            watched.view = msgspec.json.encode(stream_view(copy, points, heard or None))
             watched.viewed = results
         return watched.view
 
     async def _rehearse(self, asked: CommandQuestion) -> bytes:
-        scratch = Scratch(self._setup.models[asked.model])
+        copy = StreamCopy(self._setup.models[asked.model])
         if not (snapshot := await self._host.snapshot(asked.model, asked.stream)):
             return b""
-        scratch.load(asked.stream, snapshot)
-        return msgspec.json.encode(scratch.refusal(asked.stream, asked.command))
+        copy.load(asked.stream, snapshot)
+        return msgspec.json.encode(copy.refusal(asked.command))
 
 
 def _rejection(at: float, source: Input, error: Rejected) -> dict[str, Any]:

@@ -11,9 +11,9 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from streamfilter.model import limits
-from streamfilter.model.errors import Failure, Rejected
-from streamfilter.service.payload import check_size
+from streamfilter.common import limits
+from streamfilter.common.errors import Failure, Rejected
+from streamfilter.common.payload import check_size
 from streamfilter.web.documents import Documents, Parameters
 from streamfilter.web.guard import problem
 from streamfilter.web.views.health import Health

@@ -10,20 +10,22 @@ from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
 import uvicorn
+from prometheus_client.exposition import choose_encoder
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
-from starlette.routing import Mount
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from streamfilter.model.errors import Failure, Rejected
+from streamfilter.common.errors import Failure, Rejected
+from streamfilter.service.stats import Stats
 from streamfilter.web.documents import Documents
 from streamfilter.web.guard import Guard
 from streamfilter.web.host import Host
 from streamfilter.web.listener import Listener
 from streamfilter.web.monitor import Monitor
 from streamfilter.web.pacer import Pacer
-from streamfilter.web.probes import probe_routes
 from streamfilter.web.routes import Api, refusal
 from streamfilter.web.views.health import Health
 
@@ -102,3 +104,21 @@ def _url(listening: socket.socket) -> str:
     host, port = listening.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+
+
+def probe_routes(stats: Stats) -> list[Route]:
+    async def healthz(request: Request) -> Response:
+        return PlainTextResponse("ok\n")
+
+    async def readyz(request: Request) -> Response:
+        if stats.online:
+            return PlainTextResponse("ready\n")
+        # The cause names the broker.
+        cause = f": {stats.problem}" if request.scope["trusted"] else ""
+        return PlainTextResponse(f"not ready{cause}\n", 503)
+
+    async def metrics(request: Request) -> Response:
+        encode, media_type = choose_encoder(request.headers.get("accept", ""))
+        return Response(encode(stats.registry()), media_type=media_type)
+
+    return [Route(f"/{each.__name__}", each) for each in (healthz, readyz, metrics)]

@@ -5,11 +5,11 @@ import itertools
 import numpy as np
 
 from streamfilter.api import Model
+from streamfilter.config.schema import ModelSpec
+from streamfilter.learning.data import read_training
 from streamfilter.learning.fit import fit
 from streamfilter.learning.options import Options
-from streamfilter.learning.recording import read_recording
-from streamfilter.model.simulation import Simulator
-from streamfilter.model.spec.model import ModelSpec
+from streamfilter.offline.simulation import Simulator
 
 STICKY = [[0.9, 0.1], [0.2, 0.8]]
 
@@ -37,7 +37,7 @@ def simulated(source, count, seed=0, interval=None):
 
 
 def history(start, data, label=None, **options):
-    recording = read_recording("m", start.spec, data, label, ())
+    recording = read_training("m", start.spec, data, label, ())
     return fit(recording, Options(**options)).histories[0]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from streamfilter.model.errors import ConfigError, Failure
+from streamfilter.common.errors import ConfigError, Failure
 from tests.learning.samples import STICKY, bell, blank, means, model, simulated
 
 pytestmark = pytest.mark.filterwarnings("error")

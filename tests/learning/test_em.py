@@ -6,7 +6,7 @@ from hmmlearn import hmm as peer
 from numpy.testing import assert_allclose
 
 from tests.learning.samples import STICKY, bell, blank, history, means, model, simulated
-from tests.sensors.families import LEARNABLE, example
+from tests.model.sensors.families import LEARNABLE, example
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

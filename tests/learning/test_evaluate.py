@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from streamfilter.config.load import read_config
 from streamfilter.learning.metrics import measure
-from streamfilter.model.config import read_config
 from tests.support import CONFIGS, recording, write_config
 
 

@@ -6,8 +6,6 @@ import numpy as np
 from PIL import Image
 
 from streamfilter.api.stream import Stream
-from streamfilter.engine.bank import Bank
-from streamfilter.engine.commands import obey
 from tests.support import hmm
 
 SHADES = {".": 254, "#": 0, "?": 205}
@@ -45,15 +43,9 @@ def sightings(x, y, heading, posts=POSTS):
 
 def placed(model, **command):
     """Return the update function of a stream that a `set` command has started."""
-    bank = Bank(model)
-    obey(bank, "a", {"op": "set", **command}, NOW)
-
-    def update(reading):
-        result = bank.submit("a", reading, NOW)
-        bank.flush()
-        return result
-
-    return update
+    stream = Stream(model, "a")
+    stream.command({"op": "set", **command}, NOW)
+    return lambda reading: stream.update(reading, NOW)
 
 
 def run(model, readings):

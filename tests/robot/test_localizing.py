@@ -9,9 +9,9 @@ import pytest
 from scipy.stats import norm
 
 import streamfilter
-from streamfilter.model.errors import ConfigError, Rejected
-from streamfilter.model.space.simulator import wander
-from tests import reference
+from streamfilter.common.errors import ConfigError, Rejected
+from streamfilter.robot.simulator import wander
+from tests.oracles import reference
 from tests.robot import logs
 from tests.robot.floors import POSTS, distance, driving, placed, room, run, sightings
 from tests.support import CONFIGS, cli, hmm, recording, write_config

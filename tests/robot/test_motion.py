@@ -6,14 +6,14 @@ import math
 import numpy as np
 import pytest
 
-from streamfilter.engine.bank import Bank
-from streamfilter.inference import wide
-from streamfilter.inference.chain import pull_once, push_once
-from streamfilter.model.errors import Rejected
-from streamfilter.model.space.simulator import wander
-from tests import reference
+from streamfilter.common.errors import Rejected
+from streamfilter.kernels import logprob
+from streamfilter.kernels.chain import pull_once, push_once
+from streamfilter.online.bank import FilterBank
+from streamfilter.robot.simulator import wander
+from tests.oracles import reference
 from tests.robot.floors import EXACT, NOW, distance, driving, placed, room, run, write_map
-from tests.support import hmm
+from tests.support import hmm, submit
 
 PLAN = "...#. .#... ....."
 
@@ -93,7 +93,7 @@ def test_pull_is_the_transpose_of_push_for_any_move(tmp_path):
         belief, message, pushed, pulled, spare = rng.random((5, len(model.states)))
         push_once(chain, move, belief, pushed, spare)
         pull_once(chain, move, message, pulled, spare)
-        assert wide.narrow(pushed).sum() == pytest.approx(belief.sum(), rel=1e-12)
+        assert logprob.decode(pushed).sum() == pytest.approx(belief.sum(), rel=1e-12)
         assert pushed @ message == pytest.approx(belief @ pulled, rel=1e-12)
 
 
@@ -152,11 +152,11 @@ def test_after_a_very_long_drive_the_robot_is_lost():
 
 @pytest.mark.parametrize("bad", [math.nan, math.inf, "nan", "fast", True, [1], 1e9])
 def test_bad_odometry_is_rejected_and_changes_nothing(bad):
-    bank = Bank(room())
-    bank.submit("a", {"ts": 0, "v": 0.3, "w": 0.1}, NOW)
+    bank = FilterBank(room())
+    submit(bank, "a", {"ts": 0, "v": 0.3, "w": 0.1}, NOW)
     before = bank.snapshot("a")
     with pytest.raises(Rejected, match=r"w: .* is not a number"):
-        bank.submit("a", {"ts": 1, "v": 0.5, "w": bad}, NOW)
+        submit(bank, "a", {"ts": 1, "v": 0.5, "w": bad}, NOW)
     assert bank.snapshot("a") == before
 
 
@@ -185,9 +185,9 @@ def belief_in(result):
 
 def test_eviction_changes_no_result():
     model, stored = room(lag=2, buffer=4, predict=["1s"]), {}
-    readings, bank = journey(model, 100), Bank(model, stored.get)
+    readings, bank = journey(model, 100), FilterBank(model, stored.get)
     for reading, expected in zip(readings, run(model, readings)):
-        result = bank.submit("a", reading, NOW)
+        result = submit(bank, "a", reading, NOW)
         stored["a"] = bank.snapshot("a")
         bank.evict("a")
         assert belief_in(result) == belief_in(expected)

@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamfilter.engine.engine import Engine, Kind
-from streamfilter.model.errors import Rejected
-from streamfilter.service.payload import decode
+from streamfilter.common.errors import Rejected
+from streamfilter.common.payload import decode
+from streamfilter.online.engine import Engine
+from streamfilter.stream.inputs import Kind
 from tests.support import hmm
 
 KEYS = {

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.brokers import Client, Daemon, Mosquitto
-from tests.chaos import MODEL
+from tests.end_to_end.chaos import MODEL
 from tests.support import ROOT, free_port, missing_program, write_config
 
 PASSWORD = "correct-horse"

@@ -10,8 +10,8 @@ import pytest
 
 from streamfilter.service import daemon as daemon_module
 from streamfilter.service.daemon import Daemon
-from streamfilter.service.messages import Delivery
 from streamfilter.service.mqtt.connection import BrokerError
+from streamfilter.service.mqtt.inbox import Delivery
 from streamfilter.service.setup import load_setup
 from streamfilter.service.stats import Stats
 from streamfilter.service.store.sqlite import SqliteStore

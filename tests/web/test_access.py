@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from streamfilter.model.errors import ConfigError, Failure
+from streamfilter.common.errors import ConfigError, Failure
 from streamfilter.web import listener
 from streamfilter.web.listener import TOKEN_VARIABLE, listener_of
 from tests.web.site import WEATHER, serving

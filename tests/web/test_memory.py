@@ -1,15 +1,15 @@
-"""What the dashboard keeps of streams: the list against a plain sort, and the trails' bounds."""
+"""What the dashboard keeps of streams: the list against a plain sort, and the history' bounds."""
 
 import random
 
 import pytest
 
-from streamfilter.engine.engine import Engine, Kind
-from streamfilter.engine.results import Result
-from streamfilter.service.messages import Handled, Input
-from streamfilter.web import trails
-from streamfilter.web.board import Board
+from streamfilter.online.engine import Engine
+from streamfilter.stream.inputs import Kind
+from streamfilter.stream.results import Result
+from streamfilter.web.index import StreamIndex
 from streamfilter.web.listing import Query, merged
+from streamfilter.web.views import history
 from tests.support import hmm
 from tests.web.site import WEATHER
 
@@ -28,16 +28,16 @@ def result(model, name, confidence, risk, alerts):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_paging_gives_what_a_plain_sort_does(seed):
-    rng, boards, truth = random.Random(seed), {name: Board(name) for name in "xy"}, {}
+    rng, indexes, truth = random.Random(seed), {name: StreamIndex(name) for name in "xy"}, {}
     for _ in range(40):
         for _ in range(rng.choice([1, 3, 80])):
             model, name = rng.choice("xy"), f"{rng.choice('aAé')}{rng.randrange(60)}"
             if rng.random() < 0.02:
-                boards[model].remove(name)
+                indexes[model].remove(name)
                 truth.pop((name, model), None)
                 continue
             confidence, risk, heard, urgency = (rng.randrange(4) for _ in range(4))
-            boards[model].note(
+            indexes[model].note(
                 result(model, name, confidence / 4, risk / 4, URGENCY[urgency]), heard + 1
             )
             truth[name, model] = {
@@ -51,30 +51,30 @@ def test_paging_gives_what_a_plain_sort_does(seed):
         wanted = [k for k in truth if query.search.lower() in k[0].lower() and truth[k][query.only]]
         wanted.sort(key=lambda key: (truth[key][query.sort], key), reverse=query.reverse)
         listed = []
-        while (page := merged([each.page(query) for each in boards.values()], query)).streams:
+        while (page := merged([each.page(query) for each in indexes.values()], query)).streams:
             assert (page.total, page.remaining) == (len(truth), len(wanted) - len(listed))
             listed += [(summary.stream, summary.model) for _, summary in page.streams]
             query.after = page.streams[-1][0]
         assert listed == wanted
 
 
-def test_trails_share_a_fixed_memory_and_keep_only_sensors_keys(monkeypatch):
-    monkeypatch.setattr(trails, "MOST_BYTES", 200_000)
-    model, kept = hmm(**WEATHER), trails.Trails()
+def test_histories_share_a_fixed_memory_and_keep_only_sensors_keys(monkeypatch):
+    monkeypatch.setattr(history, "MOST_BYTES", 200_000)
+    model, kept = hmm(**WEATHER), history.RecentHistory()
     engine = Engine({"m": model})
 
     def feed(name, count):
         data = [{"temp": 15.5, "patient": "Ann"}] * count
-        results = engine.take(Kind.READING, "m", name, data, 1.0).results
+        outcome = engine.take(Kind.READING, "m", name, data, 1.0)
         engine.flush()
-        kept.record(model, Handled(Input(Kind.READING, "m", name, b""), data, results, []))
-        return kept.points(("m", name), results[-1].epoch)
+        kept.record(model, outcome)
+        return kept.points(("m", name), outcome.results[-1].epoch)
 
     points = feed("first", 500)
-    assert [each.step for each in points] == [*range(501 - trails.POINTS, 501)]
+    assert [each.step for each in points] == [*range(501 - history.POINTS, 501)]
     assert points[-1].reading == {"temp": 15.5}
     lengths = [len(feed(str(number), 5)) for _ in range(10) for number in range(40)]
-    assert trails.FEWEST_POINTS <= min(lengths[-40:]) <= max(lengths[-40:]) < 50
+    assert history.FEWEST_POINTS <= min(lengths[-40:]) <= max(lengths[-40:]) < 50
     for number in range(40, 200):
         feed(str(number), 40)
     held = sum(len(kept.points(("m", str(number)), 1000)) for number in range(200))

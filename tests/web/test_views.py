@@ -9,12 +9,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from streamfilter.engine.engine import Engine, Kind
-from streamfilter.model.config import read_config
-from streamfilter.model.simulation import Simulator
-from streamfilter.service.messages import Handled, Input
-from streamfilter.web.scratch import Scratch
-from streamfilter.web.trails import Trails
+from streamfilter.config.load import read_config
+from streamfilter.offline.simulation import Simulator
+from streamfilter.online.engine import Engine
+from streamfilter.stream.inputs import Kind
+from streamfilter.web.views.copy import StreamCopy
+from streamfilter.web.views.history import RecentHistory
 from streamfilter.web.views.model import model_view
 from streamfilter.web.views.stream import stream_view
 from tests.support import CONFIGS, hmm
@@ -47,17 +47,16 @@ KINDS = {
 
 def viewed(model, readings):
     """Return a stream's document after these readings, as a browser gets it, and its results."""
-    engine, kept, results = Engine({model.name: model}), Trails(), []
+    engine, kept, results = Engine({model.name: model}), RecentHistory(), []
     for reading in readings:
         outcome = engine.take(Kind.READING, model.name, "s", reading, reading.get("ts", NOW))
         engine.flush()
         assert not outcome.errors
-        source = Input(Kind.READING, model.name, "s", b"")
-        kept.record(model, Handled(source, reading, outcome.results, []))
+        kept.record(model, outcome)
         results += outcome.results
-    scratch = Scratch(model)
-    state = scratch.load("s", engine.banks[model.name].snapshot("s"))
-    view = stream_view(scratch, state, kept.points((model.name, "s"), state.epoch), NOW)
+    scratch = StreamCopy(model)
+    scratch.load("s", engine.banks[model.name].snapshot("s"))
+    view = stream_view(scratch, kept.points((model.name, "s"), scratch.state.epoch), NOW)
     return json.loads(msgspec.json.encode(view)), results
 
 

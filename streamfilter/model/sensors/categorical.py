@@ -8,15 +8,15 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from streamfilter.inference.densities import add_categorical, sum_by_index
-from streamfilter.inference.jit import Array, Indices
-from streamfilter.model.errors import Rejected, SpecError, show
-from streamfilter.model.estimates import least_probability, shares
-from streamfilter.model.sensors.base import Forecaster, Parser, Scorer
+from streamfilter.common.arrays import Array, Indices
+from streamfilter.common.errors import Rejected, SpecError, show
+from streamfilter.common.schema import PerState, Probability, as_text, stochastic_rows
+from streamfilter.common.values import NO_EVIDENCE, Parser, spelling, with_sentinels
+from streamfilter.kernels.densities import add_categorical, sum_by_index
+from streamfilter.model.sensor import Forecaster, Scorer
+from streamfilter.model.sensors.estimates import least_probability, shares
 from streamfilter.model.sensors.learnable import Learnable, Parameters
-from streamfilter.model.spec.base import PerState, Probability, as_text, stochastic_rows
-from streamfilter.model.transitions.base import Transition
-from streamfilter.model.values import NO_EVIDENCE, spelling, with_sentinels
+from streamfilter.model.transition import Transition
 
 MOST_FOUND = 1000  # symbols that `fit` takes from the data
 _MOST_FEATURES = 32

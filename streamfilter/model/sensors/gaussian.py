@@ -7,14 +7,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from streamfilter.inference.densities import add_gaussian
-from streamfilter.inference.jit import Array, Indices
-from streamfilter.model.estimates import NO_DATA, floored, robust_moments, weighted_moments
-from streamfilter.model.sensors.base import Scorer
+from streamfilter.common.arrays import Array, Indices
+from streamfilter.common.schema import PerState
+from streamfilter.kernels.densities import add_gaussian
+from streamfilter.model.sensor import Scorer
+from streamfilter.model.sensors.estimates import NO_DATA, floored, robust_moments, weighted_moments
 from streamfilter.model.sensors.learnable import Parameters
 from streamfilter.model.sensors.scalar import Scalar, Spread
-from streamfilter.model.spec.base import PerState
-from streamfilter.model.transitions.base import Transition
+from streamfilter.model.transition import Transition
 
 
 class Gaussian(Scalar):

@@ -8,10 +8,10 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from pydantic import Field
 
-from streamfilter.inference.densities import add_mixed
-from streamfilter.inference.jit import Array, Indices
-from streamfilter.model.sensors.base import Scorer, Sensor
-from streamfilter.model.transitions.base import Transition
+from streamfilter.common.arrays import Array, Indices
+from streamfilter.kernels.densities import add_mixed
+from streamfilter.model.sensor import Scorer, Sensor
+from streamfilter.model.transition import Transition
 
 # By name. Each of a family's `parameters` is an array with a row for each state.
 Parameters = dict[str, Any]

@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from streamfilter.inference.jit import Array, Indices
-from streamfilter.model.errors import Rejected, SpecError, show
-from streamfilter.model.sensors.base import Parser, Scorer
+from streamfilter.common.arrays import Array, Indices
+from streamfilter.common.errors import Rejected, SpecError, show
+from streamfilter.common.schema import PerState, Positive
+from streamfilter.common.values import Parser, is_missing, spelling
+from streamfilter.model.sensor import Scorer
 from streamfilter.model.sensors.vector import Vector, packed_vectors, unwrapped, vector_parser
-from streamfilter.model.spec.base import PerState, Positive
-from streamfilter.model.transitions.base import Transition
-from streamfilter.model.values import is_missing, spelling
+from streamfilter.model.transition import Transition
 
 
 class Likelihood(Vector):

@@ -6,16 +6,16 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from streamfilter.inference.densities import add_mixed
-from streamfilter.inference.jit import Array, Indices
-from streamfilter.model.errors import SpecError
-from streamfilter.model.estimates import LEAST_PROBABILITY, shares, weighted_quantiles
-from streamfilter.model.sensors.base import Scorer
+from streamfilter.common.arrays import Array, Indices
+from streamfilter.common.errors import SpecError
+from streamfilter.common.schema import PerState, Probability, in_order, total_of
+from streamfilter.kernels.densities import add_mixed
+from streamfilter.model.sensor import Scorer
+from streamfilter.model.sensors.estimates import LEAST_PROBABILITY, shares, weighted_quantiles
 from streamfilter.model.sensors.gaussian import normal_estimate, normal_log_tail, normal_scorer
 from streamfilter.model.sensors.learnable import Parameters
 from streamfilter.model.sensors.scalar import Scalar, Spread
-from streamfilter.model.spec.base import PerState, Probability, in_order, total_of
-from streamfilter.model.transitions.base import Transition
+from streamfilter.model.transition import Transition
 
 MOST_COMPONENTS = 64
 

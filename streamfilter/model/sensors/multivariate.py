@@ -10,16 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from streamfilter.inference.densities import add_multivariate
-from streamfilter.inference.jit import Array, Indices
-from streamfilter.model.errors import SpecError
-from streamfilter.model.estimates import NO_DATA
-from streamfilter.model.sensors.base import Parser, Scorer
+from streamfilter.common.arrays import Array, Indices
+from streamfilter.common.errors import SpecError
+from streamfilter.common.schema import PerState, in_order
+from streamfilter.common.values import Parser
+from streamfilter.kernels.densities import add_multivariate
+from streamfilter.model.sensor import Scorer
+from streamfilter.model.sensors.estimates import NO_DATA
 from streamfilter.model.sensors.learnable import Parameters
 from streamfilter.model.sensors.numeric import Numeric
 from streamfilter.model.sensors.vector import Vector, packed_vectors, unwrapped, vector_parser
-from streamfilter.model.spec.base import PerState, in_order
-from streamfilter.model.transitions.base import Transition
+from streamfilter.model.transition import Transition
 
 MOST_NUMBERS = 63  # which are present is one integer's bits
 Numbers = Annotated[list[float], Field(min_length=1, max_length=MOST_NUMBERS)]

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from streamfilter.inference.jit import Array
-from streamfilter.model.errors import Rejected, SpecError, show
-from streamfilter.model.estimates import least_spread
-from streamfilter.model.sensors.base import Forecaster, Parser
+from streamfilter.common.arrays import Array
+from streamfilter.common.errors import Rejected, SpecError, show
+from streamfilter.common.values import Parser, number, numbers, with_sentinels
+from streamfilter.model.sensor import Forecaster, transformed
+from streamfilter.model.sensors.estimates import least_spread
 from streamfilter.model.sensors.learnable import Learnable
-from streamfilter.model.transitions.base import Transition
-from streamfilter.model.values import number, numbers, with_sentinels
+from streamfilter.model.transition import Transition
 
 Range = Annotated[list[float], Field(min_length=2, max_length=2)]
 
@@ -133,11 +133,3 @@ class Numeric(Learnable):
     def draw_outliers(self, space: Transition, count: int, rng: np.random.Generator) -> Array:
         centre, width = self.outlier_shape(space)
         return centre + width * rng.standard_cauchy((count, *centre.shape))
-
-
-def transformed(values: Array, steps: Sequence[str]) -> Array:
-    """Apply a transform, with `diff` along the first axis. What has no finite result is NaN."""
-    with np.errstate(all="ignore"):
-        for step in steps:
-            values = np.diff(values, axis=0) if step == "diff" else getattr(np, step)(values)
-    return np.where(np.isfinite(values), values, np.nan)

@@ -7,15 +7,20 @@ from typing import Any, Literal
 
 import numpy as np
 
-from streamfilter.inference.densities import add_poisson
-from streamfilter.inference.jit import Array, Indices
-from streamfilter.model.errors import SpecError
-from streamfilter.model.estimates import NO_DATA, floored, least_probability, weighted_moments
-from streamfilter.model.sensors.base import Scorer
+from streamfilter.common.arrays import Array, Indices
+from streamfilter.common.errors import SpecError
+from streamfilter.common.schema import NonNegative, PerState
+from streamfilter.kernels.densities import add_poisson
+from streamfilter.model.sensor import Scorer
+from streamfilter.model.sensors.estimates import (
+    NO_DATA,
+    floored,
+    least_probability,
+    weighted_moments,
+)
 from streamfilter.model.sensors.learnable import Parameters
 from streamfilter.model.sensors.scalar import ABOVE, Scalar
-from streamfilter.model.spec.base import NonNegative, PerState
-from streamfilter.model.transitions.base import Transition
+from streamfilter.model.transition import Transition
 
 _TAIL_TERMS = 1 << 20
 

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from streamfilter.inference.jit import Array
-from streamfilter.model.errors import SpecError
-from streamfilter.model.sensors.base import Parser, Scorer
-from streamfilter.model.sensors.numeric import Numeric, transformed
-from streamfilter.model.spec.base import Section
-from streamfilter.model.transitions.base import Transition
-from streamfilter.model.values import number, spelling
+from streamfilter.common.arrays import Array, Mask
+from streamfilter.common.errors import SpecError
+from streamfilter.common.schema import Section
+from streamfilter.common.values import Parser, number, spelling
+from streamfilter.model.sensor import Scorer, transformed
+from streamfilter.model.sensors.numeric import Numeric
+from streamfilter.model.transition import Transition
 
 Spread = Annotated[float, Field(ge=1e-300)]  # so that 1 / spread is finite
 BELOW, ABOVE = -1, 1
@@ -141,6 +141,6 @@ class Scalar(Numeric):
         return values, weights
 
 
-def _past(values: Array, side: int, limit: float) -> NDArray[np.bool_]:
+def _past(values: Array, side: int, limit: float) -> Mask:
     # The logarithms of one number may differ in the last bit, alone and in an array.
     return side * (values - limit) >= -2 * math.ulp(limit)

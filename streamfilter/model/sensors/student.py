@@ -8,14 +8,14 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from streamfilter.inference.densities import add_student, sum_student
-from streamfilter.inference.jit import Array, Indices
-from streamfilter.model.estimates import NO_DATA, floored, robust_moments
-from streamfilter.model.sensors.base import Scorer
+from streamfilter.common.arrays import Array, Indices
+from streamfilter.common.schema import PerState
+from streamfilter.kernels.densities import add_student, sum_student
+from streamfilter.model.sensor import Scorer
+from streamfilter.model.sensors.estimates import NO_DATA, floored, robust_moments
 from streamfilter.model.sensors.learnable import Parameters
 from streamfilter.model.sensors.scalar import Scalar, Spread
-from streamfilter.model.spec.base import PerState
-from streamfilter.model.transitions.base import Transition
+from streamfilter.model.transition import Transition
 
 Freedom = Annotated[float, Field(ge=0.01, le=1e4)]
 FIRST_DF, LEAST_DF, MOST_DF = 5.0, 1.0, 200.0

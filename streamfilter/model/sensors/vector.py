@@ -8,11 +8,11 @@ import msgspec
 import numpy as np
 from pydantic import Field
 
-from streamfilter.inference.jit import Array
-from streamfilter.model.errors import Rejected, SpecError, show
-from streamfilter.model.sensors.base import Parser, Sensor
-from streamfilter.model.spec.base import Name
-from streamfilter.model.values import ABSENT, UNAVAILABLE, is_missing
+from streamfilter.common.arrays import Array
+from streamfilter.common.errors import Rejected, SpecError, show
+from streamfilter.common.schema import Name
+from streamfilter.common.values import ABSENT, UNAVAILABLE, Parser, is_missing
+from streamfilter.model.sensor import Sensor
 
 
 class Vector(Sensor):

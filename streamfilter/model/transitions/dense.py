@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
-from streamfilter.inference import ladder
-from streamfilter.inference.jit import Array
-from streamfilter.model import limits
+from streamfilter.common import limits
+from streamfilter.common.arrays import Array, Mask
+from streamfilter.common.errors import SpecError
+from streamfilter.common.schema import PerState, Probability, in_order, stochastic_rows, validated
+from streamfilter.kernels import logprob, powers
+from streamfilter.kernels.chain import pull_once
 from streamfilter.model.clocks import Clock, ContinuousClock, PeriodClock, StepClock
-from streamfilter.model.dwell import spelled_out
-from streamfilter.model.errors import SpecError
-from streamfilter.model.spec.base import PerState, Probability, in_order, stochastic_rows
-from streamfilter.model.spec.explain import validated
-from streamfilter.model.spec.model import ModelSpec
-from streamfilter.model.transitions.base import Transition
+from streamfilter.model.spec import HmmSpec
+from streamfilter.model.transition import Transition
+from streamfilter.model.transitions.dwell import spelled_out
 
 MATRIX: TypeAdapter[Any] = TypeAdapter(PerState[PerState[Probability]])
 _MATRICES: TypeAdapter[Any] = TypeAdapter(PerState[PerState[PerState[Probability]]])
@@ -25,17 +25,30 @@ _MATRICES: TypeAdapter[Any] = TypeAdapter(PerState[PerState[PerState[Probability
 class Dense(Transition):
     """`matrices` is (actions, size, size): the moves in one of the clock's units."""
 
-    def __init__(self, states: Sequence[str], matrices: Array, clock: Clock) -> None:
-        self.states, self.size, self.clock = states, matrices.shape[1], clock
-        self.matrices = matrices
-        self._ladder = ladder.first_rung(matrices)
-        self._reach = 2.0
+    dense = True
 
-    def chain(self, longest: float) -> ladder.Ladder:
-        if longest >= self._reach:
-            self._ladder = ladder.extended(self._ladder, longest)
-            self._reach = 2.0 ** self._ladder.plain.shape[1]
-        return self._ladder
+    def __init__(self, states: Sequence[str], matrices: Array, clock: Clock) -> None:
+        self.states, self.clock, self.matrices = states, clock, matrices
+        self._powers = powers.first_power(matrices)
+
+    def chain(self, longest: float) -> powers.Powers:
+        # The cache is replaced whole and never changed, so threads may share it.
+        known = self._powers
+        if not powers.covers(known, longest):
+            known = self._powers = powers.extended(known, longest)
+        return known
+
+    def reaching(self, target: Mask, horizon: str) -> Array:
+        """With the target made absorbing, being there at the horizon is having reached it."""
+        if self.order > 1:
+            return super().reaching(target, horizon)
+        move, absorbing = np.array(self.clock.horizon(horizon)), self.matrices.copy()
+        absorbing[:, target] = np.eye(self.size)[target]
+        chain = Dense(self.states, absorbing, self.clock).chain(move[0])
+        reached, spare = np.empty((2, self.size))
+        pull_once(chain, move, logprob.encode(target.astype(np.float64)), reached, spare)
+        reached = logprob.decode(reached)
+        return np.minimum(reached / float(reached[target][0]), 1.0)
 
     def describe(self) -> str:
         if isinstance(self.clock, PeriodClock):
@@ -46,15 +59,13 @@ class Dense(Transition):
 class SecondOrder(Dense):
     """Hidden state b * K + c means "was in b, is in c". `table` is [before, from, to]."""
 
+    order = 2
+
     def __init__(self, states: Sequence[str], table: Array, clock: Clock) -> None:
         count = len(states)
         pairs = np.einsum("bct,cd->bcdt", table, np.eye(count))
         super().__init__(states, pairs.reshape(1, count**2, count**2), clock)
         self.table = table
-
-    def hidden(self, belief: Array) -> Array:
-        # With no history to go on, a state is taken to have been the same one step earlier.
-        return np.diag(belief).ravel()
 
     def describe(self) -> str:
         return f"second order, {super().describe()}"
@@ -71,23 +82,23 @@ class Continuous(Dense):
         matrix = np.eye(len(states)) + generator * unit
         super().__init__(states, matrix[None], ContinuousClock(unit))
         self.generator = generator
+        if (rate := -generator.min()) > 0:  # ten readings or more in the shortest stay
+            self.natural_interval = float(10.0 ** math.floor(math.log10(1 / rate / 10)))
 
     def describe(self) -> str:
         return "continuous time"
 
 
-def discrete_clock(spec: ModelSpec) -> StepClock:
+def discrete_clock(spec: HmmSpec) -> StepClock:
     if spec.period is None:
         return StepClock(spec.start is not None)
     return PeriodClock(spec.start is not None, spec.period)
 
 
-def dense_transition(spec: ModelSpec, states: Sequence[str]) -> Dense:
+def dense_transition(spec: HmmSpec, states: Sequence[str]) -> Dense:
     spec = spelled_out(spec)
     if spec.rates is not None:
-        for key in ("transition", "period"):
-            if getattr(spec, key) is not None:
-                raise SpecError("cannot go with `rates`. Keep one of the two.", key)
+        spec.refuse_with("rates", "transition", "period")
         if spec.order == 2:
             raise SpecError("needs discrete time. Use `transition` instead of `rates`.", "order")
         _check_size(len(states), limits.CONTINUOUS_STATES)

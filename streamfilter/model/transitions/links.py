@@ -7,10 +7,9 @@ import numpy as np
 import scipy  # loads scipy.sparse only once it is used
 from pydantic import Field, TypeAdapter
 
-from streamfilter.model.errors import SpecError, show, suggest
-from streamfilter.model.spec.base import Name, PerState, in_order, total_of
-from streamfilter.model.spec.explain import validated
-from streamfilter.model.spec.space import GraphSpec
+from streamfilter.common.errors import SpecError, show, suggest
+from streamfilter.common.schema import Name, PerState, in_order, total_of, validated
+from streamfilter.model.spec import GraphSpec
 from streamfilter.model.transitions.dense import MATRIX
 from streamfilter.model.transitions.sparse import Step
 

@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy  # loads scipy.sparse only once it is used
 
-from streamfilter.inference import ladder, online
-from streamfilter.inference.jit import Array
-from streamfilter.inference.sparse import Edges, SparseChain
-from streamfilter.model import limits
+from streamfilter.common import limits
+from streamfilter.common.arrays import Array, Mask
+from streamfilter.common.errors import SpecError
+from streamfilter.kernels import online, powers
+from streamfilter.kernels.sparse import Edges, SparseChain
 from streamfilter.model.clocks import Clock, PeriodClock
-from streamfilter.model.errors import SpecError
-from streamfilter.model.transitions.base import Transition
+from streamfilter.model.transition import Transition
 
 EDGES_PER_MOVE = 2e8  # a fraction of a second
 MOST_PASSES = 100_000  # rounding builds up with each
-LADDER_STATES = 512  # up to here, a long move is cheaper by squaring the full matrix
-LADDER_PASSES = 4096
+SQUARED_STATES = 512  # up to here, a long move is cheaper by squaring the full matrix
+MOST_SPARSE_PASSES = 4096
 
 
 class Step(NamedTuple):
@@ -36,11 +36,11 @@ class Sparse(Transition):
     """`steps` has a Step for each action."""
 
     def __init__(self, states: Sequence[str], steps: Sequence[Step], clock: Clock) -> None:
-        self.states, self.size, self.clock, self.steps = states, len(states), clock, steps
+        self.states, self.clock, self.steps = states, clock, steps
         self._edge_count = max(step.links.nnz for step in steps)
-        passes = min(EDGES_PER_MOVE // (self._edge_count + self.size), MOST_PASSES)
-        if self.size <= LADDER_STATES:
-            passes = min(passes, LADDER_PASSES)
+        passes = self._affordable_passes(self._edge_count)
+        if self.size <= SQUARED_STATES:
+            passes = min(passes, MOST_SPARSE_PASSES)
         elif self._forgets_after() <= passes:
             passes = self._forgets_after()
         else:
@@ -51,7 +51,7 @@ class Sparse(Transition):
             _edges([step.links.T for step in steps], jumps, anywhere),
             _edges([step.links for step in steps], anywhere, jumps),
             float(passes),
-            ladder.Ladder(*np.empty((2, 0, 0, 0, 0))),
+            powers.Powers(*np.empty((2, 0, 0, 0, 0))),
         )
 
     @cached_property
@@ -64,11 +64,22 @@ class Sparse(Transition):
         return np.array([step.matrix() for step in self.steps])
 
     def chain(self, longest: float) -> SparseChain:
-        rungs = self._chain.ladder.plain.shape[1]
-        if self.size <= LADDER_STATES and longest > self._chain.passes and longest >= 2.0**rungs:
-            start = self._chain.ladder if rungs else ladder.first_rung(self.matrices)
-            self._chain = self._chain._replace(ladder=ladder.extended(start, longest))
-        return self._chain
+        # The cache is replaced whole and never changed, so threads may share it.
+        known = self._chain
+        squared = self.size <= SQUARED_STATES and longest > known.passes
+        if squared and not powers.covers(known.powers, longest):
+            start = known.powers if known.powers.plain.size else powers.first_power(self.matrices)
+            known = self._chain = known._replace(powers=powers.extended(start, longest))
+        return known
+
+    def reaching(self, target: Mask, horizon: str) -> Array:
+        steps, (links, jumps, landing) = int(self.clock.horizon(horizon)[0]), self.edges()
+        if steps > (most := self._affordable_passes(links.nnz)):
+            raise SpecError(f"looks too far ahead for so many edges. Use {most:,} steps or fewer.")
+        reached: Array = target.astype(np.float64)
+        for _ in range(steps):
+            reached = np.where(target, 1.0, links @ reached + jumps * (landing @ reached))
+        return np.minimum(reached, 1.0)
 
     def describe(self) -> str:
         clock = self.clock
@@ -94,6 +105,9 @@ class Sparse(Transition):
             return int(rng.integers(self.size))
         row = slice(links.indptr[state], links.indptr[state + 1])
         return int(rng.choice(links.indices[row], p=links.data[row] / links.data[row].sum()))
+
+    def _affordable_passes(self, edges: int) -> float:
+        return int(min(EDGES_PER_MOVE // (edges + self.size), MOST_PASSES))
 
     def _forgets_after(self) -> float:
         """Return the steps after which the start cannot reach the last bit of any probability."""

@@ -2,12 +2,13 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 
-from streamfilter.model.errors import Failure
-from streamfilter.service.cluster.parcels import partition_of
+from streamfilter.common.errors import Failure
+from streamfilter.service.cluster.batches import partition_of
 from streamfilter.service.cluster.worker import Worker
-from streamfilter.service.messages import Key, Report
 from streamfilter.service.mqtt.connection import BrokerError
+from streamfilter.service.reports import Report
 from streamfilter.service.store.database import Unavailable
+from streamfilter.stream.inputs import Key
 
 
 class WorkerHost:

@@ -27,7 +27,7 @@ ANSWER_SECONDS = 10
 _LARGEST_FRAME = 16 << 20
 
 
-class _Command(enum.Enum):
+class _StatsKey(enum.Enum):
     STREAM_STATS = 28  # rstream lacks this one
 
 
@@ -39,20 +39,20 @@ class _Stat(schema.Struct):
 
 @dataclass
 class _AskStats(schema.Frame):
-    key = _Command.STREAM_STATS  # type: ignore[assignment]
+    key = _StatsKey.STREAM_STATS  # type: ignore[assignment]
     correlation_id: int = field(metadata={"type": T.uint32})
     stream: str = field(metadata={"type": T.string})
 
 
 @dataclass
-class _Stats(schema.Frame, is_response=True):
-    key = _Command.STREAM_STATS  # type: ignore[assignment]
+class _StatsResponse(schema.Frame, is_response=True):
+    key = _StatsKey.STREAM_STATS  # type: ignore[assignment]
     correlation_id: int = field(metadata={"type": T.uint32})
     response_code: int = field(metadata={"type": T.uint16})
     stats: list[_Stat]
 
 
-for _struct in (_Stat, _AskStats, _Stats):
+for _struct in (_Stat, _AskStats, _StatsResponse):
     _struct.prepare()  # type: ignore[no-untyped-call]
 _STATS_HEAD = b"\x80\x1c\x00\x01"  # a response, its command and its version
 
@@ -94,7 +94,9 @@ class Link(Client):
             raise BrokerError(self._problem) from None
 
     async def extent(self, log: str) -> Extent:
-        answer = await self.ask(self.sync_request(_AskStats(self._corr_id_seq.next(), log), _Stats))
+        answer = await self.ask(
+            self.sync_request(_AskStats(self._corr_id_seq.next(), log), _StatsResponse)
+        )
         stats = {each.name: each.value for each in answer.stats}
         return Extent(stats["first_chunk_id"], stats["committed_chunk_id"])
 
@@ -202,7 +204,7 @@ async def linked(node: Node, name: str, heartbeat: int) -> AsyncIterator[Link]:
 
 def _decode(data: bytes) -> Any:
     if data.startswith(_STATS_HEAD):
-        return encoding._decode_struct(io.BytesIO(data[4:]), _Stats)
+        return encoding._decode_struct(io.BytesIO(data[4:]), _StatsResponse)
     return encoding.decode_frame(data)
 
 

@@ -1,9 +1,8 @@
 """Names that survive RabbitMQ, which stores `/` as `.` and gives back `.` as `/` and `*` as `+`."""
 
-from streamfilter.model.errors import ConfigError, Rejected, show
-from streamfilter.service.messages import REFUSED, Input, refused
-from streamfilter.service.names import check_stream_name
+from streamfilter.common.errors import ConfigError, Rejected, show
 from streamfilter.service.setup import Setup
+from streamfilter.stream.inputs import REFUSED, Input, check_stream_name, refused
 
 
 def check_topics(setup: Setup) -> None:

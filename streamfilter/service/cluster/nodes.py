@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 from urllib.parse import parse_qsl, urlsplit
 
-from streamfilter.model.errors import ConfigError
-from streamfilter.model.spec.config import ConfigSpec
+from streamfilter.common.errors import ConfigError
+from streamfilter.config.schema import ConfigSpec
 from streamfilter.service.mqtt.address import Address, address_of
 
 _PORTS = {"mqtt": {"amqp": 5672, "stream": 5552}, "mqtts": {"amqp": 5671, "stream": 5551}}

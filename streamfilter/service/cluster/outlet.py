@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 import msgspec
 
-from streamfilter.service.messages import Publication
 from streamfilter.service.mqtt.connection import Connection
+from streamfilter.service.mqtt.inbox import Publication
 from streamfilter.service.stats import Stats
 
 log = logging.getLogger(__name__)

@@ -7,24 +7,25 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from operator import attrgetter
 
-from streamfilter.model.spec.config import ConfigSpec
-from streamfilter.service.cluster.frontier import CURRENT_SECONDS, NEWS_SECONDS, Frontier
+from streamfilter.config.schema import ConfigSpec
+from streamfilter.service.cluster.batches import Marks, decode_place, encode, unpack
 from streamfilter.service.cluster.link import Link
 from streamfilter.service.cluster.outlet import Outlet
-from streamfilter.service.cluster.parcels import Marks, decode_place, encode
-from streamfilter.service.cluster.reader import START, Reader, arrival
+from streamfilter.service.cluster.reader import START, LogReader, arrival
 from streamfilter.service.cluster.rekey import Rekeyer
 from streamfilter.service.cluster.topology import Topology
-from streamfilter.service.cluster.unpack import unpack
+from streamfilter.service.cluster.watermark import CURRENT_SECONDS, NEWS_SECONDS, Watermark
+from streamfilter.service.discovery import PAGE, rediscover
 from streamfilter.service.intake import BATCH_MESSAGES
-from streamfilter.service.messages import Input, Publication, Report
+from streamfilter.service.mqtt.inbox import Publication
 from streamfilter.service.processor import Processor
-from streamfilter.service.rediscovery import PAGE, rediscover
+from streamfilter.service.reports import Report
 from streamfilter.service.setup import Setup
 from streamfilter.service.stats import Stats
 from streamfilter.service.store.base import Changes
 from streamfilter.service.store.database import Database
 from streamfilter.service.store.postgres import Fenced, PostgresStore
+from streamfilter.stream.inputs import Input
 
 TICK_SECONDS = 0.2
 POLL_SECONDS = 0.01
@@ -45,7 +46,7 @@ class Means:
     link: Link
     outlet: Outlet
     database: Database
-    frontier: Frontier
+    watermark: Watermark
     observers: list[Callable[[Report], None]]
 
 
@@ -67,12 +68,14 @@ class Partition:
         self._unconfirmed = self.processor.recover(self._spec, means.setup.models)
         self._rediscovery: Iterator[list[Publication]] | None = None
         self._rekeyer = Rekeyer(number, means.setup, means.stats, means.link.frame_max)
-        stored = self._store.fact(_ROUTED)
+        stored = self._store.metadata(_ROUTED)
         routed = decode_place(stored) if stored else START
         # A lease's subscription has the partition's number, and these two follow in turn.
         count, logs, lost = self._spec.cluster.partitions, means.topology, means.outlet.report_loss
-        self.arrivals = Reader(means.link, count + number, logs.arrival_logs[number], routed, lost)
-        self.keyed = Reader(
+        self.arrivals = LogReader(
+            means.link, count + number, logs.arrival_logs[number], routed, lost
+        )
+        self.keyed = LogReader(
             means.link, 2 * count + number, logs.keyed_logs[number], self._marks.keyed, lost
         )
 
@@ -96,7 +99,7 @@ class Partition:
             stages.create_task(self._run(self._route, self.arrivals))
             stages.create_task(self._run(self._filter, self.keyed))
 
-    async def _run(self, stage: Callable[[], Awaitable[None]], reader: Reader) -> None:
+    async def _run(self, stage: Callable[[], Awaitable[None]], reader: LogReader) -> None:
         await reader.open()
         try:
             await stage()
@@ -119,19 +122,19 @@ class Partition:
                 await self._save_routed()
         await self._save_routed()
 
-    async def _route_some(self, reader: Reader) -> None:
-        frontier, self._next_arrival = self._means.frontier, arrival(reader.entries[0][0])
-        limit = frontier.limit(self._next_arrival, time.time())
+    async def _route_some(self, reader: LogReader) -> None:
+        watermark, self._next_arrival = self._means.watermark, arrival(reader.entries[0][0])
+        limit = watermark.limit(self._next_arrival, time.time())
         if self._next_arrival > limit:
-            frontier.wanted.set()
+            watermark.wanted.set()
             await asyncio.sleep(POLL_SECONDS)
             return
-        parcels, place = self._rekeyer.cut(reader, limit)
-        await (self._means.link.append(parcels) if parcels else asyncio.sleep(0))
+        batches, place = self._rekeyer.cut(reader, limit)
+        await (self._means.link.append(batches) if batches else asyncio.sleep(0))
         reader.done = place
 
     async def _save_routed(self) -> None:
-        changes = Changes(facts={_ROUTED: encode(self.arrivals.done)})
+        changes = Changes(metadata={_ROUTED: encode(self.arrivals.done)})
         await self._means.database.run(self._store.commit, changes)
 
     async def _filter(self) -> None:
@@ -144,7 +147,7 @@ class Partition:
         while not self._leaving:
             await reader.wait(TICK_SECONDS)
             busy = bool(reader.entries)
-            inputs, receipt = unpack(reader, self._marks, processor.census.sizes, means.stats)
+            inputs, receipt = unpack(reader, self._marks, processor.cache.sizes, means.stats)
             inputs.sort(key=attrgetter("arrived"))  # stable, so each topic keeps its order
             if report := await run(self._process, inputs, receipt, busy, self._clock()):
                 await self._publish(report)

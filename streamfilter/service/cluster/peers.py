@@ -9,7 +9,7 @@ import msgspec
 from aio_pika import Message
 from aio_pika.abc import AbstractChannel, AbstractIncomingMessage
 
-from streamfilter.model.spec.cluster import ClusterSpec
+from streamfilter.config.schema import ClusterSpec
 from streamfilter.service.cluster.amqp import answering
 from streamfilter.service.mqtt.connection import BrokerError
 

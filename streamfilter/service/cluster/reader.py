@@ -25,7 +25,7 @@ def arrival(place: Place) -> float:
     return place[0] / 1000
 
 
-class Reader:
+class LogReader:
     def __init__(
         self,
         link: Link,

@@ -6,15 +6,14 @@ from collections import defaultdict
 
 from rstream._pyamqp._decode import decode_payload  # type: ignore[attr-defined]
 
-from streamfilter.engine.engine import Kind
-from streamfilter.model.errors import Rejected
+from streamfilter.common.errors import Rejected
+from streamfilter.service.cluster.batches import RoutedBatch, encode, partition_of
 from streamfilter.service.cluster.names import checked
-from streamfilter.service.cluster.parcels import Parcel, encode, partition_of
-from streamfilter.service.cluster.reader import Place, Reader, arrival
+from streamfilter.service.cluster.reader import LogReader, Place, arrival
 from streamfilter.service.intake import BATCH_MESSAGES, BATCH_PAYLOAD_BYTES
-from streamfilter.service.messages import Input, refused
 from streamfilter.service.setup import Setup
 from streamfilter.service.stats import Stats
+from streamfilter.stream.inputs import Input, Kind, refused
 
 log = logging.getLogger(__name__)
 _INPUT_OVERHEAD = 64
@@ -27,9 +26,9 @@ class Rekeyer:
         # A batch's last message must fit in one frame with all those before it.
         self._room = largest_frame - BATCH_PAYLOAD_BYTES - 1024
 
-    def cut(self, reader: Reader, until: float = math.inf) -> tuple[dict[int, bytes], Place]:
-        """Take a batch. Return a parcel for each partition that it concerns, and where it ends."""
-        parcels: defaultdict[int, Parcel] = defaultdict(lambda: Parcel(self._source, []))
+    def cut(self, reader: LogReader, until: float = math.inf) -> tuple[dict[int, bytes], Place]:
+        """Take a batch. Return a batch for each partition that it concerns, and where it ends."""
+        batches: defaultdict[int, RoutedBatch] = defaultdict(lambda: RoutedBatch(self._source, []))
         place, size, partitions = reader.done, 0, self._cluster.partitions
         for _ in range(min(len(reader.entries), BATCH_MESSAGES)):
             if (arrived := arrival(reader.entries[0][0])) > until:
@@ -42,14 +41,14 @@ class Rekeyer:
                 inputs = [refused(inputs[0].model, inputs[0].stream, error)]
             for each in inputs:
                 each.arrived = arrived
-                messages = parcels[partition_of(each.model, each.stream, partitions)].messages
+                messages = batches[partition_of(each.model, each.stream, partitions)].messages
                 if messages and messages[-1][0] is place:
                     messages[-1][1].append(each)
                 else:
                     messages.append((place, [each]))
             if (size := size + weight) > BATCH_PAYLOAD_BYTES:
                 break
-        return {partition: encode(parcel) for partition, parcel in parcels.items()}, place
+        return {partition: encode(batch) for partition, batch in batches.items()}, place
 
     def _inputs(self, data: bytes) -> list[Input]:
         try:

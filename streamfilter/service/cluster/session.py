@@ -7,10 +7,10 @@ from contextlib import suppress
 
 from rstream.schema import ConsumerUpdateResponse
 
-from streamfilter.service.cluster.beacon import Beacon
+from streamfilter.service.cluster.membership import Membership
 from streamfilter.service.cluster.partition import POLL_SECONDS, Means, Partition
 from streamfilter.service.cluster.peers import Peers
-from streamfilter.service.cluster.roster import Roster
+from streamfilter.service.cluster.status import SharedStatus
 from streamfilter.service.store.postgres import Fenced
 
 log = logging.getLogger(__name__)
@@ -20,8 +20,15 @@ ORPHAN_SECONDS = 2.0
 
 
 class Session:
-    def __init__(self, means: Means, roster: Roster, beacon: Beacon, peers: Peers) -> None:
-        self.means, self.roster, self.peers, self._beacon = means, roster, peers, beacon
+    def __init__(
+        self, means: Means, membership: Membership, shared_status: SharedStatus, peers: Peers
+    ) -> None:
+        self.means, self.membership, self.peers, self._beacon = (
+            means,
+            membership,
+            peers,
+            shared_status,
+        )
         self.partitions: dict[int, Partition] = {}
         self.changed_at = time.monotonic_ns()  # when we last took or gave up a partition
         self._logged: list[int] = []
@@ -31,20 +38,20 @@ class Session:
 
     async def join(self) -> None:
         """Stand for every partition. RabbitMQ chooses which are ours."""
-        link, topology, roster = self.means.link, self.means.topology, self.roster
+        link, topology, membership = self.means.link, self.means.topology, self.membership
         for number, name in enumerate(topology.keyed_logs):
             await link.ask(link.declare_publisher(name, None, number))
-        await roster.database.run(roster.begin_turn)
+        await membership.database.run(membership.begin_turn)
         for number, name in enumerate(topology.keyed_logs):
             self._leases[number] = await link.lease(number, topology.keyed, name)
-        await roster.database.run(roster.end_turn)
+        await membership.database.run(membership.end_turn)
 
     async def serve(self, stopping: asyncio.Event) -> None:
         """Work until `stopping`, or raise the first failure."""
         try:
             async with self._tasks as tasks:
                 chores = [*map(self._follow, self._leases), self._hurry()]
-                chores.append(self._beacon.shine(self._rediscover))
+                chores.append(self._beacon.keep_online(self._rediscover))
                 endless = [tasks.create_task(chore) for chore in chores]
                 while not stopping.is_set():
                     await self._survey()
@@ -56,7 +63,7 @@ class Session:
                     partition.leave()
         except ExceptionGroup as failures:
             raise _first(failures) from None
-        await self._beacon.go_dark()
+        await self._beacon.go_offline()
 
     def _rediscover(self) -> None:
         for partition in self.partitions.values():
@@ -108,7 +115,7 @@ class Session:
 
     async def _survey(self) -> None:
         """Learn up to what time each partition's log holds all of its input."""
-        means, roster, partitions = self.means, self.roster, dict(self.partitions)
+        means, membership, partitions = self.means, self.membership, dict(self.partitions)
         means.outlet.check()
         self.peers.check()
         if (numbers := sorted(partitions)) != self._logged:
@@ -118,14 +125,14 @@ class Session:
             await self._check_link()
         for partition in partitions.values():
             await partition.arrivals.survey(time.time())
-        await roster.database.run(roster.hold_config)
+        await membership.database.run(membership.hold_config)
         await self._move_frontier()
-        routed_until = means.frontier.time
+        routed_until = means.watermark.time
         for partition in partitions.values():
             await partition.keyed.survey(routed_until)
 
     async def _hurry(self) -> None:
-        wanted = self.means.frontier.wanted
+        wanted = self.means.watermark.wanted
         while await wanted.wait():
             await self._move_frontier()
             await asyncio.sleep(POLL_SECONDS)
@@ -133,7 +140,9 @@ class Session:
 
     async def _move_frontier(self) -> None:
         ours = {number: each.routed_until for number, each in self.partitions.items()}
-        self.means.frontier.time = await self.roster.database.run(self.roster.routed_until, ours)
+        self.means.watermark.time = await self.membership.database.run(
+            self.membership.routed_until, ours
+        )
 
 
 def _first(failure: Exception) -> Exception:

@@ -7,8 +7,8 @@ from typing import Any
 from aio_pika.abc import AbstractChannel
 from aio_pika.exceptions import ChannelPreconditionFailed
 
-from streamfilter.model.errors import ConfigError
-from streamfilter.model.spec.cluster import ClusterSpec
+from streamfilter.common.errors import ConfigError
+from streamfilter.config.schema import ClusterSpec
 from streamfilter.service.cluster.amqp import answering
 
 MQTT_EXCHANGE = "amq.topic"

@@ -10,21 +10,21 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
-from streamfilter.model.errors import ConfigError
+from streamfilter.common.errors import ConfigError
 from streamfilter.service.cluster.amqp import opened
-from streamfilter.service.cluster.beacon import lit
-from streamfilter.service.cluster.frontier import Frontier
 from streamfilter.service.cluster.link import linked
+from streamfilter.service.cluster.membership import Membership
 from streamfilter.service.cluster.names import check_topics
 from streamfilter.service.cluster.nodes import Node
 from streamfilter.service.cluster.outlet import Outlet
 from streamfilter.service.cluster.partition import Means, Partition
 from streamfilter.service.cluster.peers import Peers
-from streamfilter.service.cluster.roster import Roster
 from streamfilter.service.cluster.session import Session
+from streamfilter.service.cluster.status import status_connection
 from streamfilter.service.cluster.topology import Topology
-from streamfilter.service.messages import Report
+from streamfilter.service.cluster.watermark import Watermark
 from streamfilter.service.mqtt.connection import BrokerError, connect
+from streamfilter.service.reports import Report
 from streamfilter.service.setup import Setup
 from streamfilter.service.stats import Stats
 from streamfilter.service.store.database import Unavailable, connected
@@ -98,24 +98,25 @@ class Worker:
             enter = stack.enter_async_context
             link = await enter(linked(node, self.name, math.ceil(cluster.heartbeat)))
             topology.check_logs(await link.ask(link.partitions(topology.arrivals)))
-            # The roster has its own connection, so that a long batch does not make us look dead.
-            roster = Roster(await enter(connected(self._database, cluster.name)), spec)
-            run = roster.database.run
-            topology.check_count(await run(roster.create), "PostgreSQL")
+            # Membership has its own connection, so that a long batch does not make us look dead.
+            membership = Membership(await enter(connected(self._database, cluster.name)), spec)
+            run = membership.database.run
+            topology.check_count(await run(membership.create), "PostgreSQL")
             channel = await enter(opened(node))
-            await topology.declare(channel, filters, before=await run(roster.hold_config))
-            await run(roster.note_filters, filters)
+            await topology.declare(channel, filters, before=await run(membership.hold_config))
+            await run(membership.note_filters, filters)
             database = await enter(connected(self._database, cluster.name))
             mqtt = await enter(connect(node.mqtt, will=self._status))
             outlet = Outlet(mqtt, spec.prefix, self.stats)
             means = Means(
-                self.name, roster.config, self.setup, self.stats, topology, link, outlet, database,
-                Frontier(self.setup.models), self.observers,
+                self.name, membership.config, self.setup, self.stats,
+                topology, link, outlet, database,
+                Watermark(self.setup.models), self.observers,
             )  # fmt: skip
-            beacon = await enter(lit(node.mqtt, self.setup))
+            shared_status = await enter(status_connection(node.mqtt, self.setup))
             peers = Peers(channel, cluster, self._answer)
             await peers.listen()
-            yield Session(means, roster, beacon, peers)
+            yield Session(means, membership, shared_status, peers)
 
     async def _answer(self, question: bytes) -> tuple[list[int], bytes | None]:
         partitions = list(self.session.partitions) if self.session else []
@@ -136,12 +137,12 @@ class Worker:
 
         self.stats.gauges |= {
             "partitions": ("Partitions owned", total(lambda _: 1)),
-            "streams": ("Streams", total(lambda p: p.processor.census.counts.total())),
+            "streams": ("Streams", total(lambda p: p.processor.cache.counts.total())),
             "streams_in_memory": (
                 "Streams in memory",
-                total(lambda p: len(p.processor.census.resident)),
+                total(lambda p: len(p.processor.cache.resident)),
             ),
             "backlog_messages": ("Messages awaiting routing", total(lambda p: p.arrivals.backlog)),
-            "backlog_parcels": ("Parcels awaiting filtering", total(lambda p: p.keyed.backlog)),
+            "backlog_parcels": ("Batches awaiting filtering", total(lambda p: p.keyed.backlog)),
             "backlog_seconds": ("All input older than this is known to be filtered", lag),
         }

@@ -8,8 +8,8 @@ from urllib.parse import unquote, urlsplit
 from pydantic import SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from streamfilter.model.errors import SpecError
-from streamfilter.model.spec.service import MqttSpec
+from streamfilter.common.errors import SpecError
+from streamfilter.config.schema import MqttSpec
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
 

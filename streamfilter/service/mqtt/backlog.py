@@ -2,7 +2,7 @@
 
 import secrets
 
-from streamfilter.service.messages import Delivery, Publication
+from streamfilter.service.mqtt.inbox import Delivery, Publication
 
 _RESEND_SECONDS = 1.0
 _QUIET_SECONDS = 1.0

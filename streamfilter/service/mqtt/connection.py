@@ -13,10 +13,9 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
-from streamfilter.model import limits
-from streamfilter.service.messages import Delivery, Publication
+from streamfilter.common import limits
 from streamfilter.service.mqtt.address import Address
-from streamfilter.service.mqtt.inbox import Inbox
+from streamfilter.service.mqtt.inbox import Delivery, Inbox, Publication
 from streamfilter.service.mqtt.wire import Wire
 
 log = logging.getLogger(__name__)

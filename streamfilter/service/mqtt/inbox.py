@@ -3,10 +3,22 @@
 import asyncio
 from collections import deque
 
-from streamfilter.service.messages import Delivery
+from msgspec import Struct
 
 MOST_BYTES = 32 << 20
 _OVERHEAD = 300
+
+Publication = tuple[str, bytes, bool]  # topic, payload, retain
+
+
+class Delivery(Struct, gc=False):
+    """A message from the broker."""
+
+    topic: str
+    payload: bytes
+    packet_id: int  # 0 at QoS 0
+    dup: bool
+    retained: bool
 
 
 class Inbox:

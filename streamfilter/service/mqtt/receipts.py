@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from streamfilter.service.messages import Delivery
+from streamfilter.service.mqtt.inbox import Delivery
 
 # Half the range of packet ids: longer than anything in flight, and gone before an id comes round.
 WINDOW = 32_768

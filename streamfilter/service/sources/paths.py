@@ -7,7 +7,7 @@ from typing import Any
 import jmespath
 from jmespath.exceptions import JMESPathError, JMESPathTypeError
 
-from streamfilter.model.errors import Rejected, show
+from streamfilter.common.errors import Rejected, show
 
 Picker = Callable[[Any], Any]  # returns None where the payload has no such part
 Steps = tuple[str | int, ...]

@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from streamfilter.model.errors import Rejected, show
+from streamfilter.common.errors import Rejected, show
 
 RELATIVE_BELOW = 2**28  # a smaller time counts from now
 

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from streamfilter.engine.stamps import PER_SECOND, StampReader
-from streamfilter.model import limits
-from streamfilter.model.errors import Rejected, show
+from streamfilter.common import limits
+from streamfilter.common.errors import Rejected, show
+from streamfilter.common.schema import as_text
 from streamfilter.model.hmm import Hmm
-from streamfilter.model.spec.base import as_text
-from streamfilter.model.spec.sources import SourceSpec
+from streamfilter.model.sources import SourceSpec
+from streamfilter.model.stamps import PER_SECOND, StampReader
 from streamfilter.service.sources import senml
 from streamfilter.service.sources.paths import Picker, follow, picker
 from streamfilter.service.sources.topics import Pattern

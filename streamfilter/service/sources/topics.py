@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from itertools import combinations
 
-from streamfilter.model.spec.sources import CAPTURE
+from streamfilter.model.sources import CAPTURE
 
 
 class Pattern:

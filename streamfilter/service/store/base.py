@@ -1,4 +1,4 @@
-"""What a store keeps: a journal of recent batches, a snapshot of each stream, and a few facts."""
+"""What a store keeps: a journal of recent batches, a snapshot of each stream, and some metadata."""
 
 import zlib
 from abc import ABC, abstractmethod
@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from streamfilter.model.errors import Failure
-from streamfilter.service.messages import Key
+from streamfilter.common.errors import Failure
+from streamfilter.stream.inputs import Key
 
 FORMAT = 1
 
@@ -32,7 +32,7 @@ class Changes:
     saved: list[Saved] = field(default_factory=list)
     erased: list[Key] = field(default_factory=list)  # deleted before `saved` is written
     drop_batches_before: int = 0
-    facts: dict[str, bytes] = field(default_factory=dict)
+    metadata: dict[str, bytes] = field(default_factory=dict)
 
 
 class Store(ABC):
@@ -53,7 +53,7 @@ class Store(ABC):
         """Make what is committed survive a power cut too. Any thread may call this."""
 
     @abstractmethod
-    def fact(self, name: str) -> bytes | None: ...
+    def metadata(self, name: str) -> bytes | None: ...
 
     @abstractmethod
     def batches(self) -> list[tuple[int, bytes]]:

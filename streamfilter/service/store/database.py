@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from streamfilter.model.errors import ConfigError
+from streamfilter.common.errors import ConfigError
 from streamfilter.service.store.base import StoreError
 
 T = TypeVar("T")

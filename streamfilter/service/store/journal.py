@@ -7,8 +7,8 @@ from typing import Protocol
 import msgspec
 from msgspec import Struct
 
-from streamfilter.service.messages import Input, Key
 from streamfilter.service.store.base import Changes, Store, sealed, unsealed
+from streamfilter.stream.inputs import Input, Key
 
 # What a journal's size costs, against its budget in seconds. It bounds the journal on disk.
 _BYTES_PER_SECOND = 32e6
@@ -39,7 +39,7 @@ _decode = msgspec.msgpack.Decoder(Batch).decode
 class Journal:
     def __init__(self, store: Store, position: Position) -> None:
         self._store, self._position = store, position
-        self.last = self.confirmed = int(store.fact("confirmed") or 0)
+        self.last = self.confirmed = int(store.metadata("confirmed") or 0)
         self.unsaved: OrderedDict[Key, int] = OrderedDict()  # the first batch that each lacks
         self._costs: deque[tuple[int, float]] = deque()  # batch, and the cost of all before it
         self._spent = 0.0
@@ -47,8 +47,8 @@ class Journal:
 
     def replay(self) -> Iterator[Batch]:
         """Yield the stored batches, moving `last` and the position along."""
-        summarised = int(self._store.fact("position_batch") or 0)
-        self._position.advance(self._store.fact("position") or b"")
+        summarised = int(self._store.metadata("position_batch") or 0)
+        self._position.advance(self._store.metadata("position") or b"")
         for number, record in self._store.batches():
             batch = _decode(unsealed(record, f"journal batch {number}"))
             self._enter(number, record)
@@ -77,15 +77,15 @@ class Journal:
 
     def checkpoint(self, changes: Changes, trim: bool) -> None:
         """Commit snapshots. All that the journal's batches had to publish has been confirmed."""
-        changes.facts["confirmed"] = b"%d" % self.last
+        changes.metadata["confirmed"] = b"%d" % self.last
         if trim:
             changes.drop_batches_before = next(iter(self.unsaved.values()), self.last + 1)
-            changes.facts |= self.position_facts()
+            changes.metadata |= self.position_metadata()
             self._kept_from = self._spent
         self._store.commit(changes)
         self.confirmed = self.last
 
-    def position_facts(self) -> dict[str, bytes]:
+    def position_metadata(self) -> dict[str, bytes]:
         return {"position": self._position.summary(), "position_batch": b"%d" % self.last}
 
     def without(self, keys: Collection[Key]) -> list[tuple[int, bytes]]:

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from streamfilter.service.messages import Key
 from streamfilter.service.store.base import Changes, Store
 from streamfilter.service.store.database import Database, Locked, Unavailable
+from streamfilter.stream.inputs import Key
 
 _CLAIM = """
     UPDATE partitions SET epoch = epoch + 1, owner = %(owner)s
@@ -40,7 +40,7 @@ _SAVE = """
     ) ON CONFLICT (partition, model, stream)
     DO UPDATE SET batch = excluded.batch, due = excluded.due, snapshot = excluded.snapshot
 """
-_SET_FACTS = """
+_SET_METADATA = """
     INSERT INTO facts SELECT * FROM owned, unnest(%(names)b::text[], %(values)b::bytea[])
     ON CONFLICT (partition, name) DO UPDATE SET value = excluded.value
 """
@@ -96,7 +96,7 @@ class PostgresStore(Store):
         # One statement cannot touch a row twice, and saving replaces it anyway.
         add(_ERASE, "old_models old_streams", set(changes.erased) - saved)
         add(_SAVE, "models streams batches dues snapshots", changes.saved)
-        add(_SET_FACTS, "names values", changes.facts.items())
+        add(_SET_METADATA, "names values", changes.metadata.items())
         if changes.drop_batches_before:
             steps.append(_DROP_BATCHES)
             values["before"] = changes.drop_batches_before
@@ -113,7 +113,7 @@ class PostgresStore(Store):
         if self._fetched:
             self._fetched |= self._fetch(list(self._fetched))
 
-    def fact(self, name: str) -> bytes | None:
+    def metadata(self, name: str) -> bytes | None:
         query = "SELECT value FROM facts WHERE partition = %(partition)s AND name = %(name)s"
         return next((value for (value,) in self._read(query, name=name)), None)
 

@@ -73,8 +73,8 @@ class SqliteStore(Store):
                     db.execute(
                         "DELETE FROM batches WHERE number < ?", [changes.drop_batches_before]
                     )
-                if changes.facts:
-                    db.executemany("REPLACE INTO facts VALUES (?, ?)", changes.facts.items())
+                if changes.metadata:
+                    db.executemany("REPLACE INTO facts VALUES (?, ?)", changes.metadata.items())
             if changes.erased:
                 # The log still holds the old pages.
                 db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -89,7 +89,7 @@ class SqliteStore(Store):
         except OSError as error:
             raise self._explained(error) from None
 
-    def fact(self, name: str) -> bytes | None:
+    def metadata(self, name: str) -> bytes | None:
         return self._value("SELECT value FROM facts WHERE name = ?", name)  # type: ignore[no-any-return]
 
     def batches(self) -> list[tuple[int, bytes]]:

@@ -6,16 +6,14 @@ from typing import Any
 import numpy as np
 import scipy  # loads scipy.ndimage only once it is used
 
-from streamfilter.engine.pose import pose_of
-from streamfilter.engine.state import StreamState
-from streamfilter.inference.jit import Array, Indices
+from streamfilter.common.arrays import Array, Indices
 from streamfilter.model.hmm import Hmm
-from streamfilter.model.sensors.beacon import Beacon
-from streamfilter.model.sensors.landmark import Landmark
-from streamfilter.model.space.lattice import Lattice
-from streamfilter.web.scratch import Scratch
-from streamfilter.web.trails import Point
+from streamfilter.robot.beacon import Beacon
+from streamfilter.robot.landmark import Landmark
+from streamfilter.robot.lattice import Lattice
 from streamfilter.web.views import buffer
+from streamfilter.web.views.copy import StreamCopy
+from streamfilter.web.views.history import Point
 from streamfilter.web.views.readings import Readings
 
 MAP_PIXELS, HEAT_PIXELS = 640, 160  # along the longer side
@@ -52,21 +50,19 @@ def map_view(model: Hmm, lattice: Lattice) -> dict[str, Any]:
     }
 
 
-def place_view(
-    scratch: Scratch, lattice: Lattice, state: StreamState, points: list[Point], belief: Array
-) -> dict[str, Any]:
-    model = scratch.model
-    entries = scratch.entries(state, buffer.affordable(model, ENTRIES_SMOOTHED))
+def place_view(copy: StreamCopy, lattice: Lattice, points: list[Point]) -> dict[str, Any]:
+    model = copy.model
+    entries = buffer.recent(copy, ENTRIES_SMOOTHED)
     filtered = {point.step: point.pose for point in points if point.pose}
     smoothed = {late["step"]: late["pose"] for point in points if (late := point.smoothed)}
     hindsight = buffer.smoothed(model, entries)
     for step, probabilities, move in zip(entries.steps.tolist(), hindsight, entries.moves):
-        smoothed[int(step)] = pose_of(model, probabilities, move)
+        smoothed[int(step)] = model.transition.entry_fields(probabilities, move)["pose"]
     steps = sorted(filtered | smoothed)
     poses = [smoothed.get(step) or filtered[step] for step in steps]
     recent = points[-READINGS:]
     return {
-        "heat": _heat(lattice, buffer.shown(model, belief)),
+        "heat": _heat(lattice, model.state_map.show(copy.belief())),
         "track": {
             "step": steps,
             "x": [round(pose["x"], 3) for pose in poses],

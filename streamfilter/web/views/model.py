@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from streamfilter.inference import wide
-from streamfilter.inference.jit import Array
-from streamfilter.model.errors import Failure
+from streamfilter.common.arrays import Array
+from streamfilter.common.errors import Failure
+from streamfilter.kernels import logprob
 from streamfilter.model.hmm import Hmm
 from streamfilter.model.transitions.dense import Continuous
-from streamfilter.web.views import buffer
+from streamfilter.robot.lattice import lattice_of
 from streamfilter.web.views.grid import map_view
 from streamfilter.web.views.sensors import sensor_view
 
@@ -25,12 +25,12 @@ def model_summary(model: Hmm) -> dict[str, Any]:
         "state_count": len(model.states),
         "states": list(model.states) if len(model.states) <= STATES_LISTED else None,
         "timed": model.clock.timed,
-        "grid": model.plain_transition.lattice is not None,
+        "grid": lattice_of(model.transition) is not None,
     }
 
 
 def model_view(model: Hmm) -> dict[str, Any]:
-    from streamfilter.engine.recorded.long_run import long_run  # its imports would slow every start
+    from streamfilter.offline.stationary import stationary_of  # its imports would slow every start
 
     spec = model.spec
     view = model_summary(model) | {
@@ -40,17 +40,17 @@ def model_view(model: Hmm) -> dict[str, Any]:
         "stale_after": spec.stale_after,
         "alerts": {name: alert.model_dump(by_alias=True) for name, alert in spec.alerts.items()},
     }
-    if lattice := model.plain_transition.lattice:
+    if lattice := lattice_of(model.transition):
         sensors = [sensor_view(model, channel, []) for channel in model.channels]
         return view | {"map": map_view(model, lattice), "sensors": sensors}
     try:
-        settled = long_run(model)
+        settled = stationary_of(model)
         weights = settled.probs
         listed = _likeliest(weights, STATES_LISTED)
         probs = {model.states[k]: float(weights[k]) for k in listed}
         view["stationary"] = {"probs": probs, "regular": settled.regular}
     except Failure:
-        weights = buffer.shown(model, wide.widen(model.prior))
+        weights = model.state_map.show(logprob.encode(model.prior))
     drawn = _likeliest(weights, STATES_DRAWN)
     return view | {
         "drawn": [model.states[k] for k in drawn],
@@ -65,9 +65,12 @@ def _likeliest(weights: Array, count: int) -> list[int]:
 
 def _moves(model: Hmm, drawn: list[int]) -> dict[str, Any]:
     """Return the rates or one step's probabilities among these states, as [from][to]."""
-    space = model.plain_transition
+    space = model.transition
     if isinstance(space, Continuous):
         return {"unit": "rate", "matrix": space.generator[np.ix_(drawn, drawn)].tolist()}
-    starts = (space.hidden((np.arange(len(model.states)) == k) * 1.0) for k in drawn)
-    ends = [buffer.pushed(model, wide.widen(start), (1.0, 0.0)) for start in starts]
-    return {"unit": "probability", "matrix": buffer.shown(model, np.array(ends))[:, drawn].tolist()}
+    starts = (model.state_map.expand((np.arange(len(model.states)) == k) * 1.0) for k in drawn)
+    ends = [model.push(logprob.encode(start), (1.0, 0.0)) for start in starts]
+    return {
+        "unit": "probability",
+        "matrix": model.state_map.show(np.array(ends))[:, drawn].tolist(),
+    }

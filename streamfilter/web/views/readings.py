@@ -2,19 +2,18 @@
 
 from typing import Any
 
-import msgspec
 import numpy as np
 
-from streamfilter.engine.insights import Shares
-from streamfilter.engine.state import StreamState
-from streamfilter.inference.jit import Array
-from streamfilter.model.channel import Channel
+from streamfilter.common.arrays import Array
+from streamfilter.common.errors import Rejected
+from streamfilter.common.values import is_missing
+from streamfilter.kernels.ring import Ring
 from streamfilter.model.clocks import Reading
-from streamfilter.model.errors import Rejected
 from streamfilter.model.hmm import Hmm
+from streamfilter.model.sensor import Channel
 from streamfilter.model.sensors.categorical import Categorical
-from streamfilter.model.values import is_missing
-from streamfilter.web.scratch import Scratch
+from streamfilter.online.reporters import Shares
+from streamfilter.robot.lattice import lattice_of
 from streamfilter.web.views.sensors import MOST_PARTS, part_names
 
 MOVES_EXPLAINED = 8
@@ -27,7 +26,7 @@ class Readings:
     def __init__(self, model: Hmm, rows: list[dict[str, Any]]) -> None:
         self._model, self._rows = model, rows
         # A laser's scan or a camera's sightings are neither drawn nor explained.
-        on_grid = model.plain_transition.lattice is not None
+        on_grid = lattice_of(model.transition) is not None
         self._values = {
             channel: [_parsed(channel, row) if row else None for row in rows]
             for channel in ([] if on_grid else model.channels)
@@ -50,7 +49,7 @@ class Readings:
                 columns.append({"name": key, "values": values, "symbols": None})
         return [each for each in columns if any(value is not None for value in each["values"])]
 
-    def movers(self, scratch: Scratch, state: StreamState, filtered: Array) -> dict[str, float]:
+    def movers(self, ring: Ring, filtered: Array) -> dict[str, float]:
         """Share the belief's largest moves among the sensors, each by its size.
 
         `filtered` is the belief before the last rows, and then after each of them.
@@ -65,10 +64,9 @@ class Readings:
             Shares(self._model),
         )
         for back in np.argsort(-moved)[: min(MOVES_EXPLAINED, np.count_nonzero(moved))].tolist():
-            cursor = msgspec.structs.replace(state.cursor, entries=state.cursor.entries - back)
-            then = msgspec.structs.replace(state, cursor=cursor)
+            then = ring._replace(newest=ring.newest - back)
             values = [_recalled(*pair, len(self._rows) - back) for pair in self._values.items()]
-            for name, share in shares.of(scratch.bank.table, then, values).items():
+            for name, share in shares.of(then, values).items():
                 totals[name] += share * float(moved[back])
         whole = sum(totals.values())
         return {name: total / whole for name, total in totals.items()} if whole > LEAST_MOVE else {}

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from streamfilter.inference.jit import Array
-from streamfilter.model.channel import Channel
+from streamfilter.common.arrays import Array
 from streamfilter.model.hmm import Hmm
+from streamfilter.model.sensor import Channel
 
 DRAWS = 4000  # for each state
 CURVE_POINTS, BINS = 160, 40
@@ -17,7 +17,7 @@ def sensor_view(model: Hmm, channel: Channel, chosen: list[int]) -> dict[str, An
     """Describe a sensor in the chosen states, by a table or by curves where either can be had."""
     sensor = channel.sensor
     view = {"name": channel.name, "type": sensor.type, "transform": sensor.transforms()}
-    forecast = sensor.forecaster(model.plain_transition) if chosen else None
+    forecast = sensor.forecaster(model.transition) if chosen else None
     if forecast is None:
         return view
     certain = np.arange(len(model.states)) == np.array(chosen)[:, None]
@@ -27,7 +27,7 @@ def sensor_view(model: Hmm, channel: Channel, chosen: list[int]) -> dict[str, An
         table = [[each["probs"][symbol] for symbol in symbols] for each in expected]
         return view | {"table": {"symbols": symbols, "probs": table}}
     states = np.repeat(chosen, DRAWS)
-    drawn = np.array(sensor.sample(model.plain_transition, states, np.random.default_rng(0)))
+    drawn = np.array(sensor.sample(model.transition, states, np.random.default_rng(0)))
     if drawn.ndim == 1:
         return view | {"curves": [_density(model, channel, chosen, drawn.reshape(-1, DRAWS))]}
     names = part_names(channel, drawn.shape[1])

@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from streamfilter.engine.feeds.history import kept_readings
-from streamfilter.engine.results import Distribution
-from streamfilter.engine.state import StreamState
-from streamfilter.inference.jit import Array
+from streamfilter.common.arrays import Array
 from streamfilter.model.clocks import ContinuousClock, Cursor, Move, PeriodClock
 from streamfilter.model.hmm import Hmm
-from streamfilter.web.scratch import Scratch
-from streamfilter.web.trails import POINTS, Point
+from streamfilter.stream.late import kept_readings
+from streamfilter.stream.results import Distribution
 from streamfilter.web.views import buffer
+from streamfilter.web.views.copy import StreamCopy
+from streamfilter.web.views.history import POINTS, Point
 from streamfilter.web.views.readings import Readings
 
 MOST_STATES = 8  # as many as colours can tell apart
@@ -23,7 +22,7 @@ FUTURE_SHARE = 0.3  # of the past's length
 
 
 @dataclass
-class _Step:
+class _Moment:
     step: int
     ts: float
     filtered: Distribution = field(default_factory=dict)
@@ -32,14 +31,11 @@ class _Step:
     smoothed: Distribution | None = None
 
 
-def timeline(
-    scratch: Scratch, state: StreamState, points: list[Point], ts: float, belief: Array
-) -> dict[str, Any]:
-    """`ts` and the wide `belief` are the newest result's."""
-    model = scratch.model
-    entries = scratch.entries(state, buffer.affordable(model, POINTS))
-    filtered, hindsight = buffer.shown(model, entries.beliefs), buffer.smoothed(model, entries)
-    now = buffer.shown(model, belief)
+def timeline(copy: StreamCopy, points: list[Point]) -> dict[str, Any]:
+    model, state, ts, belief = copy.model, copy.state, copy.ts, copy.belief()
+    entries = buffer.recent(copy, POINTS)
+    filtered, hindsight = model.state_map.show(entries.beliefs), buffer.smoothed(model, entries)
+    now = model.state_map.show(belief)
     chosen = _chosen(model, now, points, hindsight)
     names = [model.states[k] for k in chosen]
 
@@ -52,7 +48,7 @@ def timeline(
         filtered[:, chosen].tolist(),
         hindsight[:, chosen].tolist(),
     ):
-        each = reported.pop(_place(model, step, stamp), None) or _Step(step, stamp)
+        each = reported.pop(_place(model, step, stamp), None) or _Moment(step, stamp)
         each.step, each.ts = step, stamp
         each.filtered, each.smoothed = dict(zip(names, seen)), dict(zip(names, since))
         recent.append(each)
@@ -61,8 +57,10 @@ def timeline(
 
     readings = Readings(model, [each.reading for each in past])
     readings.correct(kept_readings(state)[-len(recent) :])
-    if len(filtered) == state.cursor.entries < scratch.bank.table.slots:  # the prior is still there
-        filtered = np.vstack([buffer.shown(model, scratch.belief(state, 0)), filtered])
+    if len(filtered) == state.cursor.entries < model.slots:  # the prior is still there
+        filtered = np.vstack(
+            [model.state_map.show(copy.ring.entry(len(filtered)).beliefs), filtered]
+        )
     span = (ts - past[0].ts, past[-1].step - past[0].step) if past else (0.0, 0)
     return {
         "timed": model.clock.timed,
@@ -74,7 +72,7 @@ def timeline(
         "path": [None] * (len(past) - len(recent)) + buffer.best_path(model, entries),
         "impossible": [each.impossible for each in past],
         "readings": readings.columns(),
-        "movers": readings.movers(scratch, state, filtered),
+        "movers": readings.movers(copy.ring, filtered),
         "now": {"step": state.cursor.step, "ts": ts, "probs": now[chosen].tolist()},
         "future": _future(model, belief, chosen, *span),
     }
@@ -85,10 +83,10 @@ def _place(model: Hmm, step: int, ts: float) -> float:
     return ts if isinstance(model.clock, ContinuousClock) else step
 
 
-def _reported(model: Hmm, points: list[Point]) -> dict[float, _Step]:
-    steps: dict[float, _Step] = {}
+def _reported(model: Hmm, points: list[Point]) -> dict[float, _Moment]:
+    steps: dict[float, _Moment] = {}
     for point in points:
-        step = _Step(point.step, point.ts, point.filtered, point.impossible, point.reading)
+        step = _Moment(point.step, point.ts, point.filtered, point.impossible, point.reading)
         steps.setdefault(_place(model, point.step, point.ts), step)
         late = point.smoothed
         if late and (earlier := steps.get(_place(model, late["step"], late["ts"]))):
@@ -128,8 +126,8 @@ def _future(
         # Where a move costs as much as its length, the future is cut short instead.
         length = 1 if model.transition.most_steps else math.ceil(reach / count)
         count, move, stride = min(count, math.ceil(reach / length)), (length, 0.0), length * unit
-    rows = [belief := buffer.pushed(model, belief, move) for _ in range(count)]
+    rows = [belief := model.push(belief, move) for _ in range(count)]
     return {
         "ahead": [stride * (index + 1) for index in range(count)],
-        "probs": buffer.shown(model, np.array(rows))[:, chosen].T.tolist(),
+        "probs": model.state_map.show(np.array(rows))[:, chosen].T.tolist(),
     }

@@ -1,1 +1,0 @@
-"""What real feeds need beside the arithmetic: late data, silence, alerts and output control."""

@@ -1,1 +1,0 @@
-"""Inference over whole recorded sequences, placed as the live engine would place them."""

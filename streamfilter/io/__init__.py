@@ -1,0 +1,1 @@
+"""Reading readings from CSV and JSON Lines, and writing results and plots."""

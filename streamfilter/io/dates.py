@@ -1,0 +1,134 @@
+"""Dates as people write them, respelled in ISO 8601.
+
+A date with no zone stays without one, so that the engine applies the model's.
+"""
+
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator
+from datetime import date, datetime, timedelta
+from functools import lru_cache
+from typing import Any
+
+from dateutil import parser
+
+from streamfilter.common.errors import Rejected, show
+from streamfilter.io.numbers import Ambiguous
+from streamfilter.io.rows import DateStyle
+
+_ALL_DIGITS = re.compile(r"(?<![\d:./-])(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{1,2})(?![\d:])\.?")
+_DAY_AND_TIME = re.compile(r"([^:]+?)[ ,T]+(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?)\s?([AaPp][Mm])?")
+# dateutil reads GMT+1 as POSIX does, an hour west. People mean east.
+_NAMED_OFFSET = re.compile(r"(?:GMT|UTC)(?=[+-]\d)| \(.*\)$")
+_WHOLE_PART = re.compile("[0-9]+")
+_NO_YEAR = datetime(1, 1, 1)
+_SERIAL_ZERO = datetime(1899, 12, 30)
+_SERIAL_2010, _SERIAL_1970 = 40_179, 25_569
+
+
+class Dates:
+    """Reads one file's dates. The first that shows the order of day and month settles it."""
+
+    def __init__(self, stated: DateStyle | None, ahead: Callable[[], Iterator[str]]) -> None:
+        """`ahead` gives the stamps to come, without using them up."""
+        self._order: str | None = stated if stated in ("dmy", "mdy", "ymd") else None
+        self._ahead = ahead
+        # Rows share their day, and dateutil takes longer than all else that a row needs.
+        self._day = lru_cache(64)(lambda text: self._parse(text).date().isoformat())
+
+    def read(self, text: str) -> str:
+        try:
+            datetime.fromisoformat(text)
+        except ValueError:
+            if parts := _DAY_AND_TIME.fullmatch(text):
+                day, hour, rest, half = parts.groups()
+                hours = int(hour) % 12 + 12 * (half[0] in "Pp") if half else int(hour)
+                return f"{self._day(day)}T{hours:02}{rest}"
+            return self._parse(text).isoformat()
+        return text
+
+    def _parse(self, text: str) -> datetime:
+        try:
+            spelled = _ALL_DIGITS.sub(self._year_first, _NAMED_OFFSET.sub("", text[:100]), count=1)
+            moment: datetime = parser.parse(spelled, default=_NO_YEAR, tzinfos=_offset)
+            moment.utcoffset()  # dateutil takes any offset, and datetime checks it only now
+        except (ValueError, ArithmeticError):
+            order = f" in {self._order} order" if self._order and _ALL_DIGITS.search(text) else ""
+            raise Rejected("bad_stamp", f"{show(text)} is not a date{order}") from None
+        except LookupError as error:
+            detail = f"{show(text)} has the zone {error}. Write it as an offset, like +01:00"
+            raise Rejected("bad_stamp", detail) from None
+        if moment.year == _NO_YEAR.year:
+            raise Rejected("bad_stamp", f"{show(text)} has no year. Set the model's clock.format")
+        return moment
+
+    def _year_first(self, digits: re.Match[str]) -> str:
+        days = _readings(digits)
+        if not self._order and len(set(days.values())) > 1:
+            self._order = self._settle(digits[0], days)
+        elif not self._order and len(days) == 1:
+            [self._order] = days
+        day = days.get(self._order or next(iter(days), ""))
+        if day is None:
+            raise ValueError
+        return day.isoformat()
+
+    def _settle(self, text: str, days: dict[str, date]) -> str:
+        if "." in text and "dmy" in days:
+            return "dmy"  # no country puts the month first and writes dots
+        possible = set(days)
+        for later in filter(None, map(_ALL_DIGITS.search, self._ahead())):
+            possible = possible & _readings(later).keys() or possible
+            if len(possible) == 1:
+                return possible.pop()
+        orders = [order for order in days if order in possible]
+        raise Ambiguous(
+            f"{show(text)} could be {' or '.join(f'{days[each]:%d %B %Y}' for each in orders)}. "
+            f"Say which with {' or '.join(f'--dates {each}' for each in orders)}."
+        )
+
+
+def _readings(digits: re.Match[str]) -> dict[str, date]:
+    """Return the day that is meant under each order that gives one."""
+    first, _, second, third = digits.groups()
+    days = {}
+    for order in ("dmy", "mdy", "ymd"):
+        part = dict(zip(order, (first, second, third)))
+        try:
+            year = "%Y" if len(part["y"]) == 4 else "%y"
+            days[order] = datetime.strptime("{d} {m} {y}".format(**part), f"%d %m {year}").date()
+        except ValueError:
+            continue
+    return days
+
+
+def _offset(name: str | None, seconds: int | None) -> Any:
+    if name and seconds is None:
+        raise LookupError(name)  # CST, IST and BST each name several zones
+    return seconds
+
+
+def from_serial(days: float) -> str:
+    """Return the moment that a spreadsheet means by a number, to the millisecond."""
+    try:
+        return (_SERIAL_ZERO + timedelta(milliseconds=round(days * 86_400_000))).isoformat()
+    except (OverflowError, ValueError):
+        raise Rejected("bad_stamp", f"{days:g} is not a spreadsheet's date") from None
+
+
+def refuse_serial(number: float, later: Iterable[str], period: float | None) -> None:
+    """Raise Ambiguous if a spreadsheet would show a file's stamps as recent dates.
+
+    They are seconds, though, if that puts them about a period apart.
+    """
+    tomorrow = _SERIAL_1970 + time.time() / 86_400 + 1
+    if not _SERIAL_2010 <= number <= tomorrow:
+        return
+    stamps = [number // 1, *(float(m[0]) for m in map(_WHOLE_PART.search, later) if m)]
+    # Read as seconds, days are 86,400 times too close. This lies half way, as ratios go.
+    spaced = period and (max(stamps) - min(stamps)) / len(stamps) > period / 300
+    if min(stamps) >= _SERIAL_2010 and max(stamps) <= tomorrow and not spaced:
+        raise Ambiguous(
+            f"{number:.12g} could be seconds, or a spreadsheet's {from_serial(number)[:16]}. "
+            "Say which with --dates epoch or --dates serial."
+        )

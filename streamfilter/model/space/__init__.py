@@ -1,1 +1,0 @@
-"""Where a robot can be, and how its odometry moves it: maps, cells, poses and a simulator."""

@@ -1,1 +1,0 @@
-"""The config file's schema, as pydantic classes."""

@@ -1,0 +1,1 @@
+"""Whole sequences: data sets, and filtering, smoothing, scoring and decoding them."""

@@ -1,0 +1,213 @@
+"""A data set from rows: the sequencer takes them one by one, and its updates are kept."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from streamfilter.common.arrays import Array, Indices
+from streamfilter.common.errors import Rejected
+from streamfilter.kernels.online import FUSE, LOOK, OPEN
+from streamfilter.model.clocks import COAST, Move
+from streamfilter.model.gaps import Gaps, Segment
+from streamfilter.model.hmm import Hmm
+from streamfilter.offline.dataset import NOWHERE, Dataset, Updates
+from streamfilter.offline.tables import from_tables
+from streamfilter.stream.parsing import ReadingParser
+from streamfilter.stream.recording import Row
+from streamfilter.stream.sequencer import Sequencer
+from streamfilter.stream.sink import Request, Sink
+from streamfilter.stream.state import StreamState
+from streamfilter.stream.steps import Placement
+
+Reject = Callable[[Row, Rejected], None]
+
+
+def from_rows(
+    model: Hmm, rows: Sequence[Row], reject: Reject, streams: Iterable[str] = ()
+) -> Dataset:
+    """A recording counts as it did live. Any other stream does too, once sorted by its stamps.
+
+    `streams` are to come first, in order, even if they have no rows.
+    """
+    members: dict[str, list[int]] = {name: [] for name in streams}
+    for index, row in enumerate(rows):
+        if row.model in (None, model.name):
+            members.setdefault(row.stream, []).append(index)
+    if all(members.values()) and (dataset := _as_table(model, rows)) is not None:
+        return dataset
+    builder = DatasetBuilder(model, rows)
+    for name, own in members.items():
+        builder.add_stream(name, own)
+    for index, error in sorted(builder.errors, key=lambda pair: pair[0]):
+        reject(rows[index], error)
+    return builder.dataset()
+
+
+def _as_table(model: Hmm, rows: Sequence[Row]) -> Dataset | None:
+    if not rows or any(row.recorded for row in rows):
+        return None
+    parser = ReadingParser(model)
+    try:
+        readings = [parser.fields(row.reading) for row in rows]
+    except Rejected:
+        return None
+    if any(map(parser.keys.isdisjoint, readings)):
+        return None
+    keys = {*model.fields} | (set().union(*readings) & {*parser.keys, "ts", "reading_id"})
+    table = {key: [reading.get(key) for reading in readings] for key in keys}
+    return from_tables(model, [table], [row.stream for row in rows])
+
+
+class DatasetBuilder(Sink):
+    """Keeps every update. It takes one stream after another, so each sequence's lie together."""
+
+    def __init__(self, model: Hmm, rows: Sequence[Row]) -> None:
+        self.errors: list[tuple[int, Rejected]] = []
+        self._model, self._rows, self._now = model, rows, time.time()
+        self._sequencer, self._position = Sequencer(model, self), model.clock.position
+        self._sequencer.dated_epochs = False
+        self._stay, self._no_values = (
+            (0.0,) * model.transition.move_width,
+            [None] * len(model.channels),
+        )
+        self._names: list[str] = []
+        self._starts: list[int] = []
+        self._taken: list[int] = []
+        self._stated: dict[int, Array] = {}
+        self._answers, self._answer = np.full(len(rows), NOWHERE), NOWHERE
+        # Flat lists: an object kept for each update would keep the garbage collector busy.
+        self._numbers: list[float] = []
+        self._values: list[Any] = []
+        self._gaps: list[tuple[int, Segment]] = []
+        self._count = 0
+
+    def add_stream(self, name: str, members: list[int]) -> None:
+        rows, sequencer, self._answer = self._rows, self._sequencer, NOWHERE
+        if not members:
+            self._begin(name)
+        if any(rows[index].recorded for index in members):
+            arrivals = [(rows[index].arrival, index) for index in members]
+        else:
+            arrivals = self._by_stamp(members)
+        for arrival, index in arrivals:
+            row, sequencer.row = rows[index], index
+            now = self._now if arrival is None else arrival
+            outcome = sequencer.take(row.kind, name, row.payload, now)
+            if outcome.readings:
+                self._taken[-1] += len(outcome.readings) - outcome.readings.count(None)
+            if outcome.readings or not outcome.errors:
+                self._answers[index] = self._answer
+            self.errors += [(index, error) for error in outcome.errors]
+        sequencer.streams.pop(name, None)
+
+    def dataset(self) -> Dataset:
+        model, channels = self._model, len(self._model.channels)
+        numbers = np.array(self._numbers, np.float64).reshape(-1, 6 + len(self._stay))
+        kinds, entries, steps, stamps, rows, positions = numbers[:, :6].T.copy()
+        entries, steps, rows = (each.astype(np.int64) for each in (entries, steps, rows))
+        log = Dataset(
+            [each.prepare(self._values[k::channels]) for k, each in enumerate(model.channels)],
+            np.array([*self._starts, self._count], np.int64),
+            model.clock,
+            self._names,
+            Updates(numbers[:, 6:].copy(), kinds, entries, steps, stamps, rows),
+            Gaps.of(model.channels, self._gaps) if self._gaps else None,
+            self._stated,
+            self._answers,
+            np.array(self._taken, np.int64),
+        )
+        kept = _not_undone(log)
+        if len(kept) == len(log):
+            return log
+        starts = np.searchsorted(kept, log.starts)
+        answers = _answers_among(log, kept, starts, positions)
+        return replace(log.picked(kept, starts, answers), log=lambda: log)
+
+    # What the sequencer calls
+
+    def start(self, state: StreamState, belief: Array | None, now: float) -> None:
+        if belief is not None:
+            self._stated[len(self._starts)] = belief
+        self._begin(state.name)
+
+    def update(self, state: StreamState, placement: Placement, row: int) -> None:
+        if placement[0] != COAST:
+            self._add(OPEN if placement[0] else FUSE, state, row, *placement)
+
+    def predict(self, state: StreamState, move: Move | None, gap: Sequence[Segment]) -> None:
+        self._add(LOOK, state, self._sequencer.row, move, gap, self._no_values)
+
+    def report(self, request: Request) -> None:
+        self._answer = self._count - 1
+
+    def end(self, state: StreamState, now: float, clearing: str | None) -> None:
+        self._answer = NOWHERE
+
+    def _begin(self, name: str) -> None:
+        self._names.append(name)
+        self._starts.append(self._count)
+        self._taken.append(0)
+
+    def _add(
+        self,
+        kind: float,
+        state: StreamState,
+        row: int,
+        move: Move | None,
+        gap: Sequence[Segment],
+        values: list[Any],
+    ) -> None:
+        cursor, move = state.cursor, move or ()
+        position = self._position(cursor, cursor.ts) if cursor.entries else -math.inf
+        self._numbers += (kind, cursor.entries, cursor.step, cursor.ts, row, position)
+        self._numbers += move + self._stay[len(move) :]
+        self._values += values
+        self._gaps += [(self._count, segment) for segment in gap]
+        self._count += 1
+
+    def _by_stamp(self, members: list[int]) -> list[Any]:
+        """Let each row arrive at the time of its stamp. Untimed rows need none, and keep order."""
+        parser, timed, expected = self._sequencer.parser, self._model.clock.timed, None
+        arrivals = []
+        for index in members:
+            try:
+                raw = parser.fields(self._rows[index].reading).get("ts")
+                ts = (
+                    parser.stamps.read(raw, self._now, expected)
+                    if parser.dates_plain_data
+                    else None
+                )
+                if ts is None and timed:
+                    raise Rejected("bad_stamp", "there is no ts to use, and this model is timed")
+            except Rejected as error:
+                self.errors.append((index, error.with_traceback(None)))
+            else:
+                expected = ts or expected
+                arrivals.append((math.nan if ts is None else ts, index))
+        return sorted(arrivals) if timed else arrivals
+
+
+def _not_undone(log: Dataset) -> Indices:
+    """Return the updates that count in the end: no later one opens their entry, or one before."""
+    kinds, entries = log.updates.kinds, log.updates.entries
+    numbers = entries + log.owners * (entries.max(initial=0) + 1)  # they rise across sequences too
+    opened = np.append(np.where(kinds == OPEN, numbers, np.inf), np.inf)
+    earliest_later = np.minimum.accumulate(opened[::-1])[-2::-1]
+    return np.flatnonzero((numbers < earliest_later) & (kinds != LOOK))
+
+
+def _answers_among(log: Dataset, kept: Indices, starts: Indices, positions: Array) -> Indices:
+    """Give each row its own update or, if it has none, the last one on the step that it saw."""
+    assert log.answers is not None
+    rows, seen = log.answered()
+    answers, bounds = np.full(len(log.answers), NOWHERE), np.searchsorted(seen, log.starts)
+    for (first, end), (low, high) in zip(pairwise(starts), pairwise(bounds)):
+        found = np.searchsorted(positions[kept[first:end]], positions[seen[low:high]], "right")
+        answers[rows[low:high]] = np.where(found > 0, first + found - 1, NOWHERE)
+    answers[log.updates.rows[kept]] = np.arange(len(kept))
+    return answers

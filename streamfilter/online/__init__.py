@@ -1,0 +1,1 @@
+"""The live engine: filtering, prediction, fixed-lag smoothing, alerts and timers."""

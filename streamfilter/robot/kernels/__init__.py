@@ -1,0 +1,1 @@
+"""Numba kernels on a grid's arrays."""

@@ -1,0 +1,1 @@
+"""What inputs mean. The sequencer turns them into updates, with no arithmetic."""

@@ -1,0 +1,86 @@
+"""What the sequencer tells whoever does the arithmetic: the online engine, or a data set."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from streamfilter.common.arrays import Array
+from streamfilter.model.clocks import Move
+from streamfilter.model.gaps import Segment
+from streamfilter.stream.results import Outcome
+from streamfilter.stream.state import StreamState
+from streamfilter.stream.steps import Placement
+
+# What a result may do to alerts, given where it came from. Bits, to be combined.
+TIME = 1  # start or stop the clock on a minimum duration
+RAISE = 2
+CLEAR = 4
+
+# What becomes of a result.
+PUBLISHED = 0  # as the publish policy allows
+URGENT = 1  # published whatever the policy says
+MISSED = 2  # a tick that nobody was woken for: judged, but not published
+SHOWN = 3  # for the dashboard, which must change nothing
+
+
+class Request(Struct, gc=False):
+    """All that is known of a result before the arithmetic."""
+
+    state: StreamState
+    revision: int
+    step: int
+    ts: float
+    now: float
+    may: int
+    fate: int
+    fields: dict[str, Any]  # those of the result's optional fields that need no arithmetic
+    outcome: Outcome | None = None  # where the result goes
+
+
+class Sink(ABC):
+    """In each call, `state.cursor` stands on the entry that is meant."""
+
+    has_alerts = False  # if not, it is spared the MISSED results
+
+    @abstractmethod
+    def start(self, state: StreamState, belief: Array | None, now: float) -> None:
+        """Begin an epoch from the prior, or from a distribution over the model's states."""
+
+    @abstractmethod
+    def update(self, state: StreamState, placement: Placement, row: int) -> None:
+        """Step to a new entry if there is a move, and fuse the values into the entry.
+
+        Stepping to an entry that exists rewinds the stream: that entry and all after it are void.
+        """
+
+    @abstractmethod
+    def predict(self, state: StreamState, move: Move | None, gap: Sequence[Segment]) -> None:
+        """Find the belief after a move from the newest entry, and store nothing."""
+
+    @abstractmethod
+    def report(self, request: Request) -> None:
+        """Make a result of the last `update` or `predict`."""
+
+    # The rest concerns only a sink that keeps streams, alerts and timers.
+
+    def load(self, name: str, now: float) -> tuple[StreamState, bool] | None:
+        """Return a stream that is not in memory, and whether its belief still fits the model."""
+        return None
+
+    def end(self, state: StreamState, now: float, clearing: str | None) -> None:
+        """End an epoch. `clearing` is the reason to clear its alerts, if there is one."""
+        return None
+
+    def acknowledge(self, state: StreamState | None, alert: str | None) -> None:
+        """Acknowledge one raised alert or all of them, or raise Rejected."""
+        return None
+
+    def wake(self, state: StreamState, now: float, outcome: Outcome) -> None:
+        """Take a timer that brought no heartbeat."""
+        return None
+
+    def complete(self) -> None:
+        """Make the results that have been requested."""
+        return None

@@ -1,1 +1,0 @@
-from tests.files.conftest import command  # noqa: F401
