@@ -13,7 +13,6 @@ from benchmarks.load import scratch
 from benchmarks.peers.numpy_grid import NumpyGrid
 from benchmarks.report import Row, show
 from streamfilter.api.stream import Stream
-from streamfilter.kernels import online
 from streamfilter.online.bank import FilterBank
 from streamfilter.online.queue import UpdateQueue
 from streamfilter.robot.simulator import INTERVAL, wander
@@ -83,12 +82,12 @@ def grid_step() -> list[Row]:
 def bare_step(model):
     """Return a function that does what the peer does: move, weigh, and find the best state."""
     bank = FilterBank(model)
-    sequencer, queue = bank.sequencer, UpdateQueue(model, bank.buffers)
+    sequencer, queue = bank.sequencer, UpdateQueue(model, bank.buffers, lambda *_: None)
     state = sequencer.restart("a", 0.0, "reset")
 
     def step(fields):
         reading = sequencer.parser.read(fields, fields["ts"])
-        queue.add(online.OPEN, state, *sequencer.steps.place(state.cursor, reading))
+        queue.add(state, sequencer.steps.place(state.cursor, reading))
         queue.run()
         return int(bank.buffers.ring(state).entry().beliefs.argmax())
 

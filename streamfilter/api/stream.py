@@ -8,9 +8,9 @@ from typing import Any, Literal
 from streamfilter.model.hmm import Hmm
 from streamfilter.online.bank import FilterBank
 from streamfilter.stream.inputs import Kind
-from streamfilter.stream.results import Alert, Result
+from streamfilter.stream.results import Alert, Outcome, Result
 
-_DELIVERIES = {"live": int(Kind.READING), "retained": Kind.RETAINED, "backlog": Kind.BACKLOG}
+_LIVE = int(Kind.READING)
 
 
 class Stream:
@@ -23,7 +23,8 @@ class Stream:
         self, model: Hmm, name: str, on_alert: Callable[[Alert], object] | None = None
     ) -> None:
         self._bank, self._name, self._on_alert = FilterBank(model), name, on_alert
-        self._latest: Result | None = None
+        self._read = self._bank.sequencer.read
+        self._latest: Result
 
     def update(
         self,
@@ -32,11 +33,15 @@ class Stream:
         delivery: Literal["live", "retained", "backlog"] = "live",
     ) -> Result:
         """Take a reading as the `in` topic would. One with no effect returns the last result."""
-        if delivery not in _DELIVERIES:
-            raise ValueError(f"delivery is {delivery!r}. Use one of {list(_DELIVERIES)}.")
-        result = self._take(_DELIVERIES[delivery], [reading], now) or self._latest
-        assert result is not None
-        return result
+        if delivery == "live":
+            outcome = Outcome([], [], [])
+            self._read(_LIVE, self._name, reading, time.time() if now is None else now, outcome)
+            self._finish(outcome)
+        elif delivery in ("retained", "backlog"):
+            self._take(Kind[delivery.upper()], [reading], now)
+        else:
+            raise ValueError(f"delivery is {delivery!r}. Use live, retained or backlog.")
+        return self._latest
 
     def command(self, command: Mapping[str, Any], now: float | None = None) -> Result | None:
         """Take a command as the `cmd` topic would. Only `forget` has no result."""
@@ -64,14 +69,17 @@ class Stream:
         return results
 
     def _take(self, kind: int, data: Any, now: float | None) -> Result | None:
-        bank = self._bank
-        outcome = bank.sequencer.take(kind, self._name, data, time.time() if now is None else now)
-        alerts = bank.flush()
+        now = time.time() if now is None else now
+        outcome = self._bank.sequencer.take(kind, self._name, data, now)
         if outcome.errors:
             raise outcome.errors[0]
-        result = outcome.results[0] if outcome.results else None
-        self._latest = result or self._latest
-        if self._on_alert:
+        self._finish(outcome)
+        return outcome.results[0] if outcome.results else None
+
+    def _finish(self, outcome: Outcome) -> None:
+        alerts = self._bank.flush()
+        if outcome.results:
+            self._latest = outcome.results[0]
+        if alerts and self._on_alert:
             for alert in alerts:
                 self._on_alert(alert)
-        return result

@@ -10,7 +10,8 @@ matter of opening an earlier entry again.
     term:    which sum, state, weight
     report:  the REPORT_HEAD scalars, then each weighted sum of the filtered belief
 
-A report comes with V probabilities each for filtered, smoothed and every prediction.
+Of the updates with one REPORT number, the last makes that report, if `reports` has its row. It
+comes with V probabilities each for filtered, smoothed and every prediction.
 K counts hidden states and V visible ones; hidden state k shows as k % V.
 """
 
@@ -28,7 +29,7 @@ TOTAL, SURPRISE, ENTROPY, BEST, IMPOSSIBLE, SMOOTHED_STEP, SMOOTHED_TS, REPORT_H
 OPEN = 0.0  # start the entry: move on from the one before, then weigh the evidence
 FUSE = 1.0  # weigh more evidence on the entry
 LOOK = 2.0  # report the entry's belief after the move, and store nothing
-NONE = -1.0  # for REPORT, PREDICTION and SMOOTHED_STEP
+NONE = -1.0  # for PREDICTION and SMOOTHED_STEP
 SCRATCH_ROWS = 4
 
 
@@ -68,7 +69,8 @@ def advance(
                 logprob.copy(belief, scratch[1])
             entry[STEP], entry[TS] = update[UPDATE_STEP], update[UPDATE_TS]
             log_evidence = _weigh(entry, log_lik[index], update[KIND] == OPEN, scratch)
-        if update[REPORT] == NONE:
+        last = index + 1 == len(log_lik)
+        if update[REPORT] == (len(reports) if last else updates[(index + 1) * width + REPORT]):
             continue
         report, shown = reports[int(update[REPORT])], distributions[int(update[REPORT])]
         report[TOTAL] = entry[LOG_LIKELIHOOD]

@@ -13,9 +13,10 @@ import math
 from typing import NamedTuple
 
 from streamfilter.common.arrays import Array, Indices
-from streamfilter.kernels import logprob
+from streamfilter.kernels import logprob, simd
 from streamfilter.kernels.chain import Chain, pull, push
-from streamfilter.kernels.jit import implements, kernel, subroutine
+from streamfilter.kernels.jit import implements, inline, kernel, subroutine
+from streamfilter.kernels.simd import WIDTH
 
 UNITS, ACTION, WEIGHED, LOG_SCALE, MOVE_HEAD = range(5)
 SCRATCH_MATRICES = 3
@@ -88,7 +89,7 @@ def _identity(matrix: Array, size: int) -> None:
         matrix[k * size + k] = 1.0
 
 
-@subroutine
+@inline
 def _times(a: float, b: float) -> float:
     product = logprob.plain_part(a) * logprob.plain_part(b)
     return (
@@ -114,6 +115,20 @@ def _dot(vector: Array, matrix: Array, first: int, stride: int) -> float:
     return logprob.from_log(log)
 
 
+@inline
+def _times_matrix(vector: Array, matrix: Array, out: Array) -> None:
+    size = len(vector)
+    for j in range(0, size, WIDTH):
+        sums = simd.spread(0.0, WIDTH)
+        for k in range(size):  # lanes past a row's end read the next row, and are not written
+            row = simd.larger(simd.read(matrix, k * size + j, 0.0), 0.0)
+            sums = sums + logprob.plain_part(vector[k]) * row
+        simd.write(out, j, sums)
+    for j in range(size):
+        if out[j] < logprob.SAFE:
+            out[j] = _dot(vector, matrix, j, size)
+
+
 @subroutine
 def _normalise(numbers: Array) -> float:
     """Scale encoded numbers to sum to 1, and return the logarithm of their former sum."""
@@ -121,10 +136,10 @@ def _normalise(numbers: Array) -> float:
     for k in range(len(numbers)):
         total += logprob.plain_part(numbers[k])
     if total >= logprob.SAFE:
-        log_total = math.log(total)
+        log_total, scale = math.log(total), 1.0 / total
         for k in range(len(numbers)):
             w = numbers[k]
-            plain = w / total
+            plain = w * scale
             numbers[k] = (
                 plain if plain >= logprob.TINY else logprob.from_log(logprob.to_log(w) - log_total)
             )
@@ -146,16 +161,14 @@ def _normalise(numbers: Array) -> float:
 def _multiply(a: Array, b: Array, out: Array, size: int) -> float:
     """out = a @ b scaled to sum to 1. Return the logarithm of the scale."""
     for i in range(size):
-        for j in range(size):
-            out[i * size + j] = _dot(a[i * size : (i + 1) * size], b, j, size)
+        _times_matrix(a[i * size : (i + 1) * size], b, out[i * size : (i + 1) * size])
     return _normalise(out)
 
 
 @implements(push, TransferChain)
 def _push(chain: TransferChain, move: Array, belief: Array, out: Array, spare: Array) -> float:
     if move[WEIGHED]:
-        for j in range(len(out)):
-            out[j] = _dot(belief, move[MOVE_HEAD:], j, len(out))
+        _times_matrix(belief, move[MOVE_HEAD:], out)
         log_total = _normalise(out)
         if log_total > logprob.ZERO:
             return float(move[LOG_SCALE] + log_total)

@@ -16,7 +16,7 @@ from streamfilter.model.transitions.choose import named_states
 from streamfilter.offline.shapes import dataset_of, is_recording, length_of, rows_in, sequences_in
 from streamfilter.offline.tables import cells, has_columns, is_column
 from streamfilter.stream.inputs import Kind
-from streamfilter.stream.parsing import ReadingParser
+from streamfilter.stream.parsing import parser_of
 from streamfilter.stream.recording import Row
 
 
@@ -32,7 +32,7 @@ def restructured(
 
 def filled_in(draft: Hmm, spec: HmmSpec, rows: Callable[[], Iterable[Row]]) -> HmmSpec:
     """Return the spec with placeholders that suit the symbols and vectors in the rows."""
-    parser = ReadingParser(draft)
+    parser = parser_of(draft)
 
     def column(key: str) -> Iterator[Any]:
         for row in rows():

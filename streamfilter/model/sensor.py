@@ -101,7 +101,7 @@ class Channel:
         # A stream's memory outlives its config, in which this name may come to mean another thing.
         self._memory_key = f"{name}:{sensor.type}:{','.join(self.fields)}"
         self.score = sensor.scorer(space)
-        self.parse = sensor.parser(space)
+        self.parse, self._pack = sensor.parser(space), sensor.pack
 
     def recall(self, memory: dict[str, Any], value: Any) -> list[Any] | None:
         """Return the value after the `depth` before it, and remember it in a stream's memory."""
@@ -113,12 +113,13 @@ class Channel:
 
     def prepare(self, values: Sequence[Any]) -> Any:
         """Pack and transform parsed values, or what `recall` returns, for `score`."""
+        if not self._transform:
+            return self._pack(values)
         if self.depth:
             lags = range(self.depth + 1)
-            lagged = [self.sensor.pack([each and each[lag] for each in values]) for lag in lags]
+            lagged = [self._pack([each and each[lag] for each in values]) for lag in lags]
             return transformed(np.array(lagged), self._transform)[0]
-        packed = self.sensor.pack(values)
-        return transformed(packed, self._transform) if self._transform else packed
+        return transformed(self._pack(values), self._transform)
 
     def parse_column(self, columns: Sequence[NDArray[Any]]) -> Any:
         """`parse` and pack a column for each field, or raise Rejected."""
@@ -127,7 +128,7 @@ class Channel:
             return values
         cells = [column.tolist() for column in columns]
         raw = map(list, zip(*cells)) if cells[1:] else cells[0]
-        return self.sensor.pack(list(map(self.parse, raw)))
+        return self._pack(list(map(self.parse, raw)))
 
     def transform_column(self, values: Any, starts: Indices) -> Any:
         """Do for the packed values of whole sequences what `recall` and `prepare` do."""

@@ -205,7 +205,9 @@ def first_move(clock: Clock) -> Move:
 
 
 def starts_of(lengths: Any) -> Indices:
-    return np.append(0, np.cumsum(lengths, dtype=np.int64))
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    starts[1:] = lengths
+    return starts.cumsum()
 
 
 def ranges(firsts: Indices, lengths: Indices) -> Indices:

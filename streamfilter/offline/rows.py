@@ -12,12 +12,12 @@ import numpy as np
 from streamfilter.common.arrays import Array, Indices
 from streamfilter.common.errors import Rejected
 from streamfilter.kernels.online import FUSE, LOOK, OPEN
-from streamfilter.model.clocks import COAST, Move
+from streamfilter.model.clocks import COAST
 from streamfilter.model.gaps import Gaps, Segment
 from streamfilter.model.hmm import Hmm
 from streamfilter.offline.dataset import NOWHERE, Dataset, Updates
 from streamfilter.offline.tables import from_tables
-from streamfilter.stream.parsing import ReadingParser
+from streamfilter.stream.parsing import parser_of
 from streamfilter.stream.recording import Row
 from streamfilter.stream.sequencer import Sequencer
 from streamfilter.stream.sink import Request, Sink
@@ -51,7 +51,7 @@ def from_rows(
 def _as_table(model: Hmm, rows: Sequence[Row]) -> Dataset | None:
     if not rows or any(row.recorded for row in rows):
         return None
-    parser = ReadingParser(model)
+    parser = parser_of(model)
     try:
         readings = [parser.fields(row.reading) for row in rows]
     except Rejected:
@@ -71,10 +71,7 @@ class DatasetBuilder(Sink):
         self._model, self._rows, self._now = model, rows, time.time()
         self._sequencer, self._position = Sequencer(model, self), model.clock.position
         self._sequencer.dated_epochs = False
-        self._stay, self._no_values = (
-            (0.0,) * model.transition.move_width,
-            [None] * len(model.channels),
-        )
+        self._stay = (0.0,) * model.transition.move_width
         self._names: list[str] = []
         self._starts: list[int] = []
         self._taken: list[int] = []
@@ -137,10 +134,10 @@ class DatasetBuilder(Sink):
 
     def update(self, state: StreamState, placement: Placement, row: int) -> None:
         if placement[0] != COAST:
-            self._add(OPEN if placement[0] else FUSE, state, row, *placement)
+            self._add(OPEN if placement[0] else FUSE, state, row, placement)
 
-    def predict(self, state: StreamState, move: Move | None, gap: Sequence[Segment]) -> None:
-        self._add(LOOK, state, self._sequencer.row, move, gap, self._no_values)
+    def predict(self, state: StreamState, placement: Placement) -> None:
+        self._add(LOOK, state, self._sequencer.row, placement)
 
     def report(self, request: Request) -> None:
         self._answer = self._count - 1
@@ -153,19 +150,11 @@ class DatasetBuilder(Sink):
         self._starts.append(self._count)
         self._taken.append(0)
 
-    def _add(
-        self,
-        kind: float,
-        state: StreamState,
-        row: int,
-        move: Move | None,
-        gap: Sequence[Segment],
-        values: list[Any],
-    ) -> None:
-        cursor, move = state.cursor, move or ()
+    def _add(self, kind: float, state: StreamState, row: int, placement: Placement) -> None:
+        cursor, (move, gap, values) = state.cursor, placement
         position = self._position(cursor, cursor.ts) if cursor.entries else -math.inf
         self._numbers += (kind, cursor.entries, cursor.step, cursor.ts, row, position)
-        self._numbers += move + self._stay[len(move) :]
+        self._numbers += move + self._stay[len(move) :] if move else self._stay
         self._values += values
         self._gaps += [(self._count, segment) for segment in gap]
         self._count += 1

@@ -18,7 +18,7 @@ from streamfilter.model.hmm import RESERVED_KEYS, Hmm
 from streamfilter.offline.dataset import Dataset
 from streamfilter.offline.rows import from_rows
 from streamfilter.offline.tables import cells, from_tables, has_columns, is_column
-from streamfilter.stream.parsing import ReadingParser
+from streamfilter.stream.parsing import parser_of
 from streamfilter.stream.recording import MARKS, Row, is_recorded, read_recorded
 
 _LONG = 4096  # no list in one reading is this much longer than the model has states
@@ -46,7 +46,7 @@ def dataset_of(model: Hmm, sequences: list[Any]) -> Dataset:
     tables = sequences
     if len(model.fields) == 1 and all(type(each) is np.ndarray for each in sequences):
         tables = [{model.fields[0]: each} for each in sequences]
-    if has_columns(tables[0]) and not any(map(is_recorded, tables)):
+    if has_columns(tables[0]):
         streams = _streams_in(model, tables[0]) if len(tables) == 1 else None
         if (dataset := from_tables(model, tables, streams)) is not None:
             return dataset
@@ -120,7 +120,7 @@ def _is_sequence(model: Hmm, first: Any) -> bool:
     if hasattr(first, "columns") or max(map(len, lists.values())) > len(model.states) + _LONG:
         return True
     values = {**parts, **{key: cells(part) for key, part in lists.items()}}
-    parser = ReadingParser(model)
+    parser = parser_of(model)
     try:
         parser.read(values if parts is first else parser.fields(values[""]), time.time())
     except Rejected:

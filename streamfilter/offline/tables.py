@@ -23,7 +23,8 @@ from streamfilter.model.sensors.scalar import Scalar
 from streamfilter.model.stamps import PER_SECOND, epoch_seconds
 from streamfilter.offline.dataset import Dataset, Updates, ranges, starts_of
 from streamfilter.stream.columns import NOTHING, Placements, place_columns
-from streamfilter.stream.parsing import ReadingParser
+from streamfilter.stream.parsing import ReadingParser, parser_of
+from streamfilter.stream.recording import MARKS
 
 
 class Irregular(ValueError):
@@ -44,9 +45,9 @@ def from_tables(
 
 
 def _from_tables(model: Hmm, tables: Sequence[Any], streams: Sequence[str] | None) -> Dataset:
-    clock, parser, keys = model.clock, ReadingParser(model), set().union(*tables)
-    ordered = not keys.isdisjoint(["reading_id", *model.transition.controls])
-    if ordered or not model.fields or not isinstance(clock, RegularClock):
+    clock, parser, keys = model.clock, parser_of(model), set().union(*tables)
+    plain = keys.isdisjoint(["reading_id", *MARKS, *model.transition.controls])
+    if not plain or not model.fields or not isinstance(clock, RegularClock):
         raise Irregular
     extras = keys & {"steps", *["ts"] * parser.dates_plain_data}
     lengths = [len(table[model.fields[0]]) for table in tables]

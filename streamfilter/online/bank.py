@@ -1,31 +1,31 @@
 """A filter bank: the live beliefs of all of one model's streams."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from streamfilter.common.arrays import Array
 from streamfilter.kernels import logprob
-from streamfilter.kernels.online import FUSE, IMPOSSIBLE, LOOK, NONE, OPEN, SMOOTHED_STEP, SURPRISE
-from streamfilter.model.clocks import COAST, Move
-from streamfilter.model.gaps import Segment
+from streamfilter.kernels.online import IMPOSSIBLE, NONE, SMOOTHED_STEP, SURPRISE
+from streamfilter.model.clocks import COAST
 from streamfilter.model.hmm import Hmm
 from streamfilter.model.reporter import Estimate, Fields
 from streamfilter.online import snapshot
 from streamfilter.online.alerts import Alerts
 from streamfilter.online.buffers import Buffers
 from streamfilter.online.publishing import PublishPolicy
-from streamfilter.online.queue import Reports, UpdateQueue
+from streamfilter.online.queue import UpdateQueue
 from streamfilter.online.reporters import reporters_of
 from streamfilter.online.results import ResultMaker
 from streamfilter.online.timers import Timers
-from streamfilter.stream.results import Alert, Outcome
+from streamfilter.stream.results import Alert, Distribution, Outcome
 from streamfilter.stream.sequencer import Sequencer
 from streamfilter.stream.sink import SHOWN, Request, Sink
 from streamfilter.stream.state import StreamState
 from streamfilter.stream.steps import Placement
 
 Loader = Callable[[str], bytes | None]
+_Reported = tuple[list[float], list[Distribution], Fields]
 
 
 class FilterBank(Sink):
@@ -42,15 +42,15 @@ class FilterBank(Sink):
         self.streams = self.sequencer.streams
         self.buffers, self.timers = Buffers(model), Timers(self.streams)
         self._alerts, self._policy = Alerts(model), PublishPolicy(model.spec.publish)
-        self._queue, self._reporters = UpdateQueue(model, self.buffers), reporters_of(model)
-        self._results = ResultMaker(model, self._alerts, self._policy)
+        self._make_results = ResultMaker(model, self._alerts, self._policy).make
+        self._queue = UpdateQueue(model, self.buffers, self._make_results)
+        self._reporters = reporters_of(model)
         self._load, self._prior = load, logprob.encode(model.prior)
         self._has_timers = model.spec.watched or model.clock.timed
-        self._requests: list[Request] = []
         self._touched: dict[str, StreamState] = {}  # the streams whose timers are to be set
         # For reporters: the values of the last update, COAST, or None after a prediction.
         self._last: Any = None
-        self._latest: dict[str, tuple[Reports, Fields]] = {}  # for a stream to coast from
+        self._latest: dict[str, _Reported] = {}  # for a stream to coast from
 
     def flush(self) -> list[Alert]:
         """Make the results of the inputs so far. Return the alerts raised or cleared."""
@@ -104,21 +104,16 @@ class FilterBank(Sink):
             self._alerts.drop(state, now, clearing)
 
     def update(self, state: StreamState, placement: Placement, row: int) -> None:
-        move, gap, values = placement
-        if move == COAST:
-            self._last = COAST
-            return
-        if not self._queue.room:
-            self._run()
-        self._queue.add(OPEN if move else FUSE, state, move, gap, values)
         if self._reporters:
-            self._last = values
+            if placement[0] == COAST:
+                self._last = COAST
+                return
+            self._last = placement[2]
             self._latest.pop(state.name, None)
+        self._queue.add(state, placement)
 
-    def predict(self, state: StreamState, move: Move | None, gap: Sequence[Segment]) -> None:
-        if not self._queue.room:
-            self._run()
-        self._queue.add(LOOK, state, move, gap, None)
+    def predict(self, state: StreamState, placement: Placement) -> None:
+        self._queue.add(state, placement, looks=True)
         self._last = None
 
     def report(self, request: Request) -> None:
@@ -127,8 +122,7 @@ class FilterBank(Sink):
         if self._reporters:
             self._report_at_once(request)
         else:
-            self._queue.report()
-            self._requests.append(request)
+            self._queue.requests.append(request)
 
     def acknowledge(self, state: StreamState | None, alert: str | None) -> None:
         self.complete()
@@ -142,7 +136,7 @@ class FilterBank(Sink):
         self._set_timer(state)
 
     def complete(self) -> None:
-        self._run()
+        self._make_results(*self._queue.run())
         if self._touched:
             for state in self._touched.values():
                 self._set_timer(state)
@@ -150,33 +144,29 @@ class FilterBank(Sink):
 
     # Results
 
-    def _run(self) -> None:
-        requests, self._requests = self._requests, []
-        self._results.make(requests, self._queue.run())
-
     def _report_at_once(self, request: Request) -> None:
         """Reporters read a stream's ring, so they must run before the stream moves on."""
         state, values = request.state, self._last
         if values is not COAST:
-            reports, fields = latest = self._ask_reporters(request, values)
+            numbers, named, fields = latest = self._ask_reporters(request, values)
             if values is not None:
                 self._latest[state.name] = latest
         else:
             if state.name not in self._latest:
-                self.predict(state, None, ())
+                self.predict(state, (None, (), [None] * len(self.model.channels)))
                 self._latest[state.name] = self._ask_reporters(request, None)
-            ([numbers], named), fields = self._latest[state.name]
-            reports, fields = ([numbers.copy()], named), fields.copy()
-            reports[0][0][SURPRISE] = reports[0][0][IMPOSSIBLE] = 0.0
+            numbers, named, fields = self._latest[state.name]
+            numbers, fields = numbers.copy(), fields.copy()
+            numbers[SURPRISE] = numbers[IMPOSSIBLE] = 0.0
             for reporter in self._reporters:
                 reporter.coast(state.cursor, fields)
         request.fields |= fields
-        self._results.make([request], reports)
+        self._make_results([request], [numbers], named)
 
-    def _ask_reporters(self, request: Request, values: list[Any] | None) -> tuple[Reports, Fields]:
-        self._queue.report()
-        state, reports = request.state, self._queue.run()
-        [numbers], (filtered, smoothed) = reports[0], self._queue.distributions[0, :2]
+    def _ask_reporters(self, request: Request, values: list[Any] | None) -> _Reported:
+        self._queue.requests.append(request)
+        _, [numbers], named = self._queue.run()
+        state, (filtered, smoothed) = request.state, self._queue.distributions[0, :2]
         estimate = Estimate(
             request.ts, state.cursor, self.buffers.ring(state), values, bool(numbers[IMPOSSIBLE]),
             filtered, None if numbers[SMOOTHED_STEP] == NONE else smoothed,
@@ -184,7 +174,7 @@ class FilterBank(Sink):
         fields: Fields = {"smoothed": {}, "predicted": {}}
         for reporter in self._reporters:
             reporter.report(estimate, fields)
-        return reports, fields
+        return numbers, named, fields
 
     def _set_timer(self, state: StreamState) -> None:
         due = self.sequencer.silence.due(state.pace) if state.pace else math.inf

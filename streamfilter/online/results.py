@@ -1,45 +1,56 @@
 """Making each result, once, from its request and the kernel's report."""
 
+from streamfilter.kernels.online import (
+    BEST,
+    ENTROPY,
+    IMPOSSIBLE,
+    REPORT_HEAD,
+    SMOOTHED_STEP,
+    SMOOTHED_TS,
+    SURPRISE,
+    TOTAL,
+)
 from streamfilter.model.hmm import Hmm
 from streamfilter.online.alerts import Alerts
 from streamfilter.online.publishing import PublishPolicy
-from streamfilter.online.queue import Reports
 from streamfilter.stream.results import Distribution, Result
 from streamfilter.stream.sink import MISSED, PUBLISHED, SHOWN, URGENT, Request
 
 
 class ResultMaker:
     def __init__(self, model: Hmm, alerts: Alerts, policy: PublishPolicy) -> None:
-        self._model, self._alerts, self._policy = model, alerts, policy
-        self._watched = model.spec.watched
+        self._alerts, self._policy, self._watched = alerts, policy, model.spec.watched
+        self._names = model.name, model.fingerprint, model.states, model.horizons[0], model.groups
+        self._risks = model.risks
 
-    def make(self, requests: list[Request], reports: Reports) -> None:
+    def make(
+        self, requests: list[Request], rows: list[list[float]], distributions: list[Distribution]
+    ) -> None:
         """Put each result in its request's outcome, after alerts and the policy have seen it."""
-        model, watched, (rows, named) = self._model, self._watched, reports
-        states, groups, horizons = model.states, model.groups, model.horizons[0]
-        end, parts = 0, 2 + len(horizons)
-        for request, row in zip(requests, rows):
-            total, surprise, entropy, index, impossible, step, ts, *sums = row
-            state, fields, best = request.state, request.fields, states[int(index)]
-            start, end = end, end + parts
-            filtered, predicted = named[start], dict(zip(horizons, named[start + 2 : end]))
-            smoothed = (
-                None if step < 0 else {"step": int(step), "ts": ts, "probs": named[start + 1]}
-            )
-            if "predicted" in fields:
+        model, fingerprint, states, horizons, groups = self._names
+        watched, named = self._watched, iter(distributions)
+        for request, row, filtered, probs in zip(requests, rows, named, named):
+            state, fields, best = request.state, request.fields, states[int(row[BEST])]
+            impossible, predicted, smoothed = row[IMPOSSIBLE] > 0.0, {}, None
+            for horizon in horizons:
+                predicted[horizon] = next(named)
+            if row[SMOOTHED_STEP] >= 0.0:
+                smoothed = {"step": int(row[SMOOTHED_STEP]), "ts": row[SMOOTHED_TS], "probs": probs}
+            if fields and "predicted" in fields:
                 predicted |= fields.pop("predicted")
                 added = fields.pop("smoothed")
                 smoothed = smoothed and smoothed | added
             if watched:
-                risks = dict(zip(model.risks, sums[len(groups) :]))
-                self._judge(request, best, filtered, risks, bool(impossible))
+                risks = dict(zip(self._risks, row[REPORT_HEAD + len(groups) :]))
+                self._judge(request, best, filtered, risks, impossible)
             if request.outcome is None:
                 continue
             result = Result(
-                model.name, state.name, state.epoch, request.revision, request.step, request.ts,
-                best, filtered, predicted, smoothed, dict(zip(groups, sums)) if sums else {},
-                total, entropy, None if impossible else surprise + 0.0,  # never -0.0
-                model.fingerprint, impossible > 0, **fields,
+                model, state.name, state.epoch, request.revision, request.step, request.ts,
+                best, filtered, predicted, smoothed,
+                dict(zip(groups, row[REPORT_HEAD:])) if groups else {},
+                row[TOTAL], row[ENTROPY], None if impossible else row[SURPRISE] + 0.0,  # not -0.0
+                fingerprint, impossible, **fields,
             )  # fmt: skip
             if watched and request.fate != SHOWN:
                 urgent = request.fate == URGENT or bool(result.restarted)

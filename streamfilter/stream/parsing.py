@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -23,7 +24,7 @@ class ReadingParser:
         self._stamped = model.spec.clock.use == "stamp"
         # A plain file has no arrivals, so its stamps stand in for them.
         self.dates_plain_data = self._stamped or model.clock.timed
-        self._parsers = [(each.field, each.fields, each.parse) for each in model.channels]
+        self._parsers = [(c.field, c.fields[1:] and c.fields, c.parse) for c in model.channels]
         self._controlled = bool(model.transition.controls)
         self.keys = frozenset([*self._fields, *model.transition.controls, "steps"])
 
@@ -47,11 +48,9 @@ class ReadingParser:
             )
         get = fields.get
         values = []
-        for field, every_field, parse in self._parsers:
+        for field, several, parse in self._parsers:
             try:
-                values.append(
-                    parse(get(field) if len(every_field) == 1 else [*map(get, every_field)])
-                )
+                values.append(parse([*map(get, several)] if several else get(field)))
             except Rejected as error:
                 raise Rejected(error.kind, f"{field}: {error.detail}") from None
         stamped = "ts" in fields and self._stamped
@@ -97,3 +96,6 @@ class ReadingParser:
         if not (0 <= steps <= most and steps.is_integer()):
             raise Rejected("bad_steps", f"steps {show(raw)} is not a whole number from 0 to {most}")
         return int(steps)
+
+
+parser_of = lru_cache(maxsize=64)(ReadingParser)  # it has no state, and a small job is short

@@ -20,7 +20,7 @@ from streamfilter.stream import clock_jumps
 from streamfilter.stream.commands import read_command
 from streamfilter.stream.inputs import Kind
 from streamfilter.stream.late import ReorderBuffer
-from streamfilter.stream.parsing import DIGEST_BYTES, ReadingParser
+from streamfilter.stream.parsing import DIGEST_BYTES, parser_of
 from streamfilter.stream.results import Outcome
 from streamfilter.stream.silence import SETTLE_SECONDS, Silence
 from streamfilter.stream.sink import (
@@ -56,13 +56,14 @@ class Sequencer:
         self.dated_epochs = True  # whether an epoch is its start in milliseconds, or a count
         self.row = 0  # of a data set: where the next input comes from
         self.duplicates = 0
-        self.parser, self.silence = ReadingParser(model), Silence(model)
+        self.parser, self.silence = parser_of(model), Silence(model)
         self.steps = StepAssigner(model)
         self._model, self._sink, self._holds = model, sink, model.holds
         self._reorder = ReorderBuffer(model, self.steps, sink)
         self._timed, self._watched = model.clock.timed, model.spec.watched
         self._paced = self._timed or self._watched
         self._zoned = model.spec.clock.zone is not None
+        self._longest_gap = model.longest_gap
         self._redone = 0  # readings recomputed for the array in hand
 
     def take(self, kind: int, name: str, data: Any, now: float) -> Outcome:
@@ -166,17 +167,17 @@ class Sequencer:
             try:
                 if known:
                     self._answer(self._seed(known, item, now), out)
-                    continue
-                fields = item if type(item) is dict else self.parser.fields(item)
-                self._answer(self._reading(kind, name, fields, now, index > 0), out, fields)
+                else:
+                    self.read(kind, name, item, now, out, index > 0)
             except Rejected as error:
                 which = f"reading {index}: " if len(items) > 1 else ""
                 out.errors.append(Rejected(error.kind, which + error.detail))
 
-    def _reading(
-        self, kind: int, name: str, fields: Mapping[str, Any], now: float, further: bool
-    ) -> Request | None:
-        """A reading is `further` if it is not the first of its message."""
+    def read(
+        self, kind: int, name: str, data: Any, now: float, out: Outcome, further: bool = False
+    ) -> None:
+        """Take one reading, or raise Rejected. It is `further` if not the first of its message."""
+        fields = data if type(data) is dict else self.parser.fields(data)
         state = self.streams.get(name) or self.find(name, now)
         expected = now - state.pace.delay if self._zoned and state and state.pace else None
         reading = self.parser.read(fields, now, expected)
@@ -184,19 +185,21 @@ class Sequencer:
         reading.row, state = self.row, state or self._start(name, now)
         if digest and digest in state.recent_ids:
             self.duplicates += 1
-            return None
+            return
         if self._paced:
             request = self._paced_reading(kind, state, reading, now, further)
         else:
             self._sink.update(state, self.steps.place(state.cursor, reading), self.row)
-            request = self._request(state, reading.ts, now, 0)
+            request = self._request(state, reading.ts, now, 0, {})
         if digest:
             state, given = request.state, fields["reading_id"]
             state.recent_ids = state.recent_ids[(1 - RECENT_IDS) * DIGEST_BYTES :] + digest
             # A held-back result goes into a snapshot, which has no room for a longer integer.
             long = type(given) is int and not -(2**63) <= given < 2**64
             request.fields["reading_id"] = str(given) if long else given
-        return request
+        request.outcome = out
+        out.readings.append(fields)
+        self._sink.report(request)
 
     def _paced_reading(
         self, kind: int, state: StreamState, reading: Reading, now: float, further: bool
@@ -216,7 +219,7 @@ class Sequencer:
                 state = self.restart(state.name, now, "clock jump")
                 state.pace = fresh
         state.lapse = None
-        if self._model.longest_gap < reading.ts - state.cursor.ts < math.inf:
+        if self._longest_gap < reading.ts - state.cursor.ts < math.inf:
             state = self.restart(state.name, now, "gap")
         if kind == _RETAINED:
             return self._retained(state, reading, now)
@@ -231,8 +234,8 @@ class Sequencer:
         self._place(state, reading)
         self.silence.arrive(state, ts, now, live, heard)
         if live:
-            return self._request(state, state.cursor.ts, now, TIME | RAISE | heard * CLEAR)
-        return self._request(state, state.cursor.ts, now, TIME, backfill=True)
+            return self._request(state, state.cursor.ts, now, TIME | RAISE | heard * CLEAR, {})
+        return self._request(state, state.cursor.ts, now, TIME, {"backfill": True})
 
     def _place(self, state: StreamState, reading: Reading) -> None:
         cursor = state.cursor
@@ -256,7 +259,7 @@ class Sequencer:
         stray = state.cursor.ts
         self._reorder.withdraw(state, reading)
         state.lapse, state.pace = None, pace
-        return self._request(state, state.cursor.ts, now, TIME, withdrawn=stray)
+        return self._request(state, state.cursor.ts, now, TIME, {"withdrawn": stray})
 
     def _late(self, state: StreamState, reading: Reading, now: float, further: bool) -> Request:
         if further and self._redone > REDONE_READINGS:
@@ -272,7 +275,7 @@ class Sequencer:
             may = TIME | RAISE | heard * CLEAR
         elif pace:
             self.silence.note_late(pace, reading.ts, now, heard)
-        return self._request(state, state.cursor.ts, now, may, late=True)
+        return self._request(state, state.cursor.ts, now, may, {"late": True})
 
     def _queued(self, state: StreamState, reading: Reading, now: float) -> Request:
         """Let readings whose times are lost count as one, with each sensor's newest value."""
@@ -283,7 +286,7 @@ class Sequencer:
             self._place(state, reading)
         state.backlog += 1
         self._old_news(state, now, heard)
-        return self._request(state, state.cursor.ts, now, TIME, backlog=state.backlog)
+        return self._request(state, state.cursor.ts, now, TIME, {"backlog": state.backlog})
 
     def _old_news(self, state: StreamState, now: float, heard: bool) -> Pace:
         pace = self.silence.arrive(state, state.cursor.ts, now, False, heard)
@@ -301,7 +304,7 @@ class Sequencer:
         self._place(state, reading)
         # However old its stamp, this is no log being played back.
         self._old_news(state, now, heard=False).delay = 0.0
-        return self._request(state, state.cursor.ts, now, TIME)
+        return self._request(state, state.cursor.ts, now, TIME, {})
 
     def _seed(self, state: StreamState, data: Any, now: float) -> Request | None:
         """Take from a retained reading the held values that a running stream knows nothing of."""
@@ -363,7 +366,7 @@ class Sequencer:
         state.pace = state.pace or Pace(0.0, ts, ts)
         state.pace.ticked = ts
         self.silence.expect_calm(state.pace, now, again=False)
-        return self._request(state, ts, now, TIME)
+        return self._request(state, ts, now, TIME, {})
 
     # Timers
 
@@ -404,8 +407,8 @@ class Sequencer:
     def _aged(
         self, state: StreamState, ts: float, now: float, may: int, fate: int, **fields: Any
     ) -> Request:
-        self._sink.predict(state, *self.steps.aged(state.cursor, ts))
-        return self._request(state, ts, now, may, fate, **fields)
+        self._sink.predict(state, self.steps.aged(state.cursor, ts))
+        return self._request(state, ts, now, may, fields, fate)
 
     def _request(
         self,
@@ -413,8 +416,8 @@ class Sequencer:
         ts: float,
         now: float,
         may: int,
+        fields: dict[str, Any],
         fate: int = PUBLISHED,
-        **fields: Any,
     ) -> Request:
         if fate <= URGENT:
             state.revision += 1
@@ -426,12 +429,11 @@ class Sequencer:
             fields["stale"] = self.silence.is_stale(pace, moment)
         return Request(state, state.revision, state.cursor.step, ts, now, may, fate, fields)
 
-    def _answer(
-        self, request: Request | None, outcome: Outcome, reading: Mapping[str, Any] | None = None
-    ) -> None:
+    def _answer(self, request: Request | None, outcome: Outcome) -> None:
+        """Report on an input that is not a reading, if it calls for that."""
         if request:
             request.outcome = outcome
-            outcome.readings.append(reading)
+            outcome.readings.append(None)
             self._sink.report(request)
 
 

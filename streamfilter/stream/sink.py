@@ -1,14 +1,11 @@
 """What the sequencer tells whoever does the arithmetic: the online engine, or a data set."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
 
 from streamfilter.common.arrays import Array
-from streamfilter.model.clocks import Move
-from streamfilter.model.gaps import Segment
 from streamfilter.stream.results import Outcome
 from streamfilter.stream.state import StreamState
 from streamfilter.stream.steps import Placement
@@ -56,7 +53,7 @@ class Sink(ABC):
         """
 
     @abstractmethod
-    def predict(self, state: StreamState, move: Move | None, gap: Sequence[Segment]) -> None:
+    def predict(self, state: StreamState, placement: Placement) -> None:
         """Find the belief after a move from the newest entry, and store nothing."""
 
     @abstractmethod

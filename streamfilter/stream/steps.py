@@ -17,6 +17,7 @@ class StepAssigner:
     def __init__(self, model: Hmm) -> None:
         self._clock, self._holds = model.clock, model.holds
         self._recalling = [(i, each) for i, each in enumerate(model.channels) if each.depth]
+        self._no_values = [None] * len(model.channels)
         # Whether a held value counts once for a whole step, on the reading that opens it.
         self.holds_by_step = bool(model.holds and model.spec.period)
 
@@ -42,12 +43,12 @@ class StepAssigner:
         assert self._holds
         return move, gap, self._holds.placed(self._holds.on_step(cursor), values)
 
-    def aged(self, cursor: Cursor, ts: float) -> tuple[Move, Sequence[Segment]]:
+    def aged(self, cursor: Cursor, ts: float) -> Placement:
         """Return the way from the newest entry to the time `ts`, changing nothing."""
         if not cursor.entries:
-            return (0.0, 0.0), ()
+            return None, (), self._no_values
         gap = self._holds.gap(cursor, ts, to_reading=False) if self._holds else ()
-        return self._clock.elapsed(cursor, ts), gap
+        return self._clock.elapsed(cursor, ts), gap, self._no_values
 
     def slim(self, cursor: Cursor) -> None:
         """Share, among all cursors, the parts that this model never writes to."""

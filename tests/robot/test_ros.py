@@ -9,8 +9,8 @@ import time
 
 import numpy as np
 import pytest
-from ruamel.yaml import YAML
 
+from streamfilter.common.document import Document
 from streamfilter.common.errors import Rejected
 from streamfilter.robot.simulator import wander
 from tests.brokers import Client, Daemon
@@ -20,9 +20,7 @@ from tests.support import CONFIGS, ROOT, cli, hmm, write_config
 
 def documented_model():
     section = (ROOT / "docs/robots.md").read_text().partition("## ROS")[2]
-    keys = YAML(typ="safe").load(re.search(r"```yaml\n(.*?)```", section, re.S)[1])["models"][
-        "robot"
-    ]
+    keys = Document(re.search(r"```yaml\n(.*?)```", section, re.S)[1]).data["models"]["robot"]
     keys["grid"]["map"] = str(CONFIGS / keys["grid"]["map"])
     return keys
 

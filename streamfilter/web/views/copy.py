@@ -49,8 +49,8 @@ class StreamCopy:
 
     def belief(self) -> Array:
         """Return the encoded belief of the newest result."""
-        way = self._sequencer.steps.aged(self.state.cursor, self.ts)
-        return self.model.push(self.ring.entry().beliefs, *way)
+        move, gap, _ = self._sequencer.steps.aged(self.state.cursor, self.ts)
+        return self.model.push(self.ring.entry().beliefs, move or (0.0,), gap)
 
     def result(self) -> Result:
         outcome = self._sequencer.show(self.state, self.ts, time.time())
