@@ -5,7 +5,10 @@ import sys
 
 from tests.support import ROOT
 
-PARTS = ("daemon", "stream", "replay", "scale", "sequences", "feeds", "robot", "web", "cluster")
+PARTS = (
+    "daemon", "stream", "replay", "scale", "sequences", "shapes",
+    "feeds", "robot", "web", "cluster",
+)  # fmt: skip
 
 failed = []
 for part in sys.argv[1:] or PARTS:

@@ -13,7 +13,7 @@ import psutil
 
 from benchmarks.load import STREAMS, readings, running, saturate, scratch, standard_model
 from benchmarks.report import Row, show
-from streamfilter.online.bank import FilterBank
+from streamfilter.online.engine import FilterBank
 from streamfilter.service.mqtt.inbox import Publication
 from streamfilter.service.store.base import Changes, Saved, sealed
 from streamfilter.service.store.sqlite import SqliteStore

@@ -12,8 +12,8 @@ import pytest
 from benchmarks.load import scratch
 from benchmarks.peers.numpy_grid import NumpyGrid
 from benchmarks.report import Row, show
-from streamfilter.api.stream import Stream
-from streamfilter.online.bank import FilterBank
+from streamfilter.api import Stream
+from streamfilter.online.engine import FilterBank
 from streamfilter.online.queue import UpdateQueue
 from streamfilter.robot.simulator import INTERVAL, wander
 from tests.robot import logs

@@ -3,30 +3,15 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from streamfilter.common.errors import ConfigError, Failure, Rejected
+from streamfilter.stream.results import Alert, Result
+
 if TYPE_CHECKING:
-    from streamfilter.api import (
-        Alert,
-        Config,
-        ConfigError,
-        Failure,
-        Model,
-        Rejected,
-        Result,
-        Stream,
-        load,
-    )
+    from streamfilter.api import Config, Model, Stream, load
 
 __all__ = [
-    "Alert",
-    "Config",
-    "ConfigError",
-    "Failure",
-    "Model",
-    "Rejected",
-    "Result",
-    "Stream",
-    "load",
-]
+    "Alert", "Config", "ConfigError", "Failure", "Model", "Rejected", "Result", "Stream", "load",
+]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:

@@ -16,7 +16,7 @@ from streamfilter.common.document import Document
 from tests.support import CONFIGS, ROOT, cli
 
 SCHEMA = json.loads((CONFIGS / "schema.json").read_text())
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_the_published_schema_has_every_key():
@@ -100,3 +100,10 @@ def test_a_class_name_means_one_thing():
 def test_the_command_line_starts_without_the_compiler():
     code = "import sys, streamfilter.cli.main; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
+
+
+@pytest.mark.parametrize("page", ["docs/architecture.md", "CONTRIBUTING.md"])
+def test_the_source_files_that_a_page_names_exist(page):
+    for name in re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / page).read_text("utf-8")):
+        folders = (".", "streamfilter", "streamfilter/kernels", "tests")
+        assert any((ROOT / folder / name).exists() for folder in folders), name

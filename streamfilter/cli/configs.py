@@ -8,18 +8,16 @@ from typing import Annotated
 import typer
 
 from streamfilter.cli.options import ConfigArgument, FormatOption, ModelOption
+from streamfilter.io.output import writing
 
 
 def check(config: ConfigArgument, model: ModelOption = None, format: FormatOption = None) -> None:
     """Validate a config, and describe each model."""
-    from streamfilter.cli.models import chosen_models
+    from streamfilter.cli.models import opened
     from streamfilter.cli.summary import in_words, summaries
-    from streamfilter.config.load import read_config
-    from streamfilter.io.output import writing
     from streamfilter.io.terminal import printable
 
-    file = read_config(config)
-    described = summaries(file, chosen_models(file, model))
+    described = summaries(*opened(config, model))
     if format == "table" or (format is None and sys.stdout.isatty()):
         typer.echo("\n\n".join(map(in_words, described)).encode(sys.stdout.encoding, "replace"))
     else:
@@ -44,16 +42,11 @@ def stationary(
     config: ConfigArgument, model: ModelOption = None, format: FormatOption = None
 ) -> None:
     """Print each state's share of the long run, from the prior and with no evidence."""
-    from streamfilter.cli.models import chosen_models, compiled, too_wide
+    from streamfilter.cli.models import load_models, too_wide
     from streamfilter.common.errors import Failure
-    from streamfilter.config.load import read_config
-
-    pass
-    from streamfilter.io.output import writing
     from streamfilter.offline.stationary import stationary_of
 
-    file, reasons = read_config(config), []
-    models = [compiled(file, name) for name in chosen_models(file, model)]
+    models, reasons = load_models(config, model)[1].values(), []
     with writing(format, whole=too_wide(models)) as out:
         for hmm in models:
             try:
@@ -99,24 +92,21 @@ def simulate(
     import asyncio
 
     from streamfilter.cli import feeding
-    from streamfilter.cli.models import chosen_models, compiled, one_model
-    from streamfilter.config.load import read_config
-    from streamfilter.io.output import writing
+    from streamfilter.cli.models import load_models
     from streamfilter.service.mqtt.address import address_of
 
     if broker and (out or format):
         raise typer.BadParameter("--broker cannot go with --out or --format. Keep one.")
     if count is None:
         count = BROKER_COUNT if broker else FILE_COUNT
-    file, plan = read_config(config), feeding.Plan(streams, count, rate, seed)
+    file, named = load_models(config, model, one=not broker)
+    models, plan = list(named.values()), feeding.Plan(streams, count, rate, seed)
     if broker:
-        models = [compiled(file, name) for name in chosen_models(file, model)]
         address = address_of(broker, file.spec.mqtt)
         print(f"Publishing to {address}. Ctrl-C stops.", file=sys.stderr)
         sent = asyncio.run(feeding.publish(file.spec, models, plan, address))
         print(f"Published {sent:,} messages.", file=sys.stderr)
         return
-    rows = feeding.rows(compiled(file, one_model(file, model)), plan)
     with writing(format, out, flatten=False) as writer:
-        for row in rows:
+        for row in feeding.rows(models[0], plan):
             writer.write(row)

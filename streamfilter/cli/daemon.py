@@ -5,42 +5,37 @@ import re
 import socket
 import threading
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-Http = Annotated[
-    str | None,
-    typer.Option(
-        metavar="HOST:PORT|off",
-        envvar="STREAMFILTER_HTTP",
-        help="Where to serve the dashboard, health checks and metrics. [default: 127.0.0.1:8700]",
-    ),
-]
+from streamfilter.cli.signals import (
+    handle_while_running,
+    handle_while_starting,
+    spare_the_collector,
+)
+
+
+def _setting(name: str, metavar: str | None, help: str) -> Any:
+    return typer.Option(metavar=metavar, envvar=f"STREAMFILTER_{name}", help=help)
+
+
+_HTTP = "Where to serve the dashboard, health checks and metrics. [default: 127.0.0.1:8700]"
+_BROKER = "The broker, instead of the config's. With neither, one starts on loopback."
+_STATE_DIR = "Where beliefs are kept. [default: a folder for this config in your state folder]"
+_NODES = "A RabbitMQ node's MQTT URL, instead of the config's. Repeat it for each node."
+_DATABASE = "PostgreSQL's URL, instead of the config's."
+_NAME = "This worker's name in its status topic. [default: host name and process id]"
+Http = Annotated[str | None, _setting("HTTP", "HOST:PORT|off", _HTTP)]
 
 
 def run(
     config: Annotated[Path, typer.Argument(help="The config file.")],
-    broker: Annotated[
-        str | None,
-        typer.Option(
-            metavar="URL",
-            envvar="STREAMFILTER_BROKER",
-            help="The broker, instead of the config's. With neither, one starts on loopback.",
-        ),
-    ] = None,
-    state_dir: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="DIR",
-            envvar="STREAMFILTER_STATE_DIR",
-            help="Where beliefs are kept. [default: a folder for this config in your state folder]",
-        ),
-    ] = None,
+    broker: Annotated[str | None, _setting("BROKER", "URL", _BROKER)] = None,
+    state_dir: Annotated[Path | None, _setting("STATE_DIR", "DIR", _STATE_DIR)] = None,
     http: Http = None,
 ) -> None:
     """Filter readings from MQTT, and publish the beliefs."""
-    from streamfilter.cli.signals import handle_while_starting
 
     handle_while_starting()
 
@@ -64,50 +59,28 @@ STOP_SECONDS = 20
 
 def worker(
     config: Annotated[Path, typer.Argument(help="The config file, the same for every worker.")],
-    broker: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="URL",
-            envvar="STREAMFILTER_BROKER",
-            help="A RabbitMQ node's MQTT URL, instead of the config's. Repeat it for each node.",
-        ),
-    ] = None,
-    database: Annotated[
-        str | None,
-        typer.Option(
-            metavar="URL",
-            envvar="STREAMFILTER_DATABASE",
-            help="PostgreSQL's URL, instead of the config's.",
-        ),
-    ] = None,
-    name: Annotated[
-        str | None,
-        typer.Option(
-            envvar="STREAMFILTER_NAME",
-            help="This worker's name in its status topic. [default: host name and process id]",
-        ),
-    ] = None,
+    broker: Annotated[list[str] | None, _setting("BROKER", "URL", _NODES)] = None,
+    database: Annotated[str | None, _setting("DATABASE", "URL", _DATABASE)] = None,
+    name: Annotated[str | None, _setting("NAME", None, _NAME)] = None,
     http: Http = None,
 ) -> None:
     """Share the filtering with other workers, on RabbitMQ and PostgreSQL."""
-    from streamfilter.cli import signals
 
-    signals.handle_while_starting()
+    handle_while_starting()
 
     import asyncio
 
     from streamfilter.cli.serving import start_logging
     from streamfilter.common.errors import Failure
-    from streamfilter.service.setup import load_setup
+    from streamfilter.service.host import load_setup
     from streamfilter.service.stats import Stats
-    from streamfilter.web.listener import listener_of
+    from streamfilter.web.guard import listener_of
     from streamfilter.web.server import serving_http
 
     try:
-        from streamfilter.service.cluster.host import WorkerHost
         from streamfilter.service.cluster.nodes import nodes_of
         from streamfilter.service.cluster.worker import Worker
-        from streamfilter.service.store.database import settings_of
+        from streamfilter.service.store.postgres import settings_of
     except ModuleNotFoundError as error:
         raise Failure(
             f"workers need {error.name}. Install it with: pip install 'streamfilter[cluster]'"
@@ -125,9 +98,9 @@ def worker(
             _exit_after(STOP_SECONDS)
 
         brokers = ", ".join(str(node.mqtt) for node in nodes)
-        async with serving_http(WorkerHost(running), listener, brokers):
-            signals.handle_while_running(stop, running.reload)
-            signals.spare_the_collector()
+        async with serving_http(running, listener, brokers):
+            handle_while_running(stop, running.reload)
+            spare_the_collector()
             await running.run()
 
     start_logging()
@@ -160,7 +133,6 @@ def demo(
     ] = True,
 ) -> None:
     """Watch patients, rooms and a robot: a broker, feeds, the daemon and the dashboard."""
-    from streamfilter.cli.signals import handle_while_starting
 
     handle_while_starting()
     typer.echo("Starting. The first run compiles the kernels, which takes a while.", err=True)

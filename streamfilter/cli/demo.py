@@ -26,9 +26,8 @@ from streamfilter.service.mqtt.address import Address
 from streamfilter.service.reports import Report
 from streamfilter.stream.inputs import Key
 from streamfilter.stream.results import Result
-from streamfilter.web.host import DaemonHost
+from streamfilter.web.guard import listener_of
 from streamfilter.web.index import confidence
-from streamfilter.web.listener import listener_of
 from streamfilter.web.server import serving_http
 
 
@@ -73,7 +72,7 @@ async def run_demo(seconds: float | None, http: str | None, browser: bool) -> No
         config.write_text(spec.model_dump_json(exclude_unset=True, by_alias=True), "utf-8")
         async with (
             assembled(config, None, Path(folder, "state"), "off") as (daemon, address, _),
-            serving_http(DaemonHost(daemon), listener, str(address)) as url,
+            serving_http(daemon, listener, str(address)) as url,
         ):
             show = asyncio.create_task(_show(daemon, address, url, seconds, browser))
             show.add_done_callback(lambda _: daemon.stop())

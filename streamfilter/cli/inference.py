@@ -14,6 +14,7 @@ from streamfilter.cli.options import (
     reads_data,
 )
 from streamfilter.io.data import Data
+from streamfilter.io.output import writing
 
 # Too much for a terminal's width.
 DETAILS = (
@@ -34,15 +35,12 @@ def replay(
     plot: PlotOption = None,
 ) -> None:
     """Filter recorded readings as the daemon would, and print a result for each."""
-    from streamfilter.cli.models import chosen_models, compiled, model_needed, too_wide
+    from streamfilter.cli.models import load_models, model_needed, too_wide
     from streamfilter.cli.replaying import replay_rows
-    from streamfilter.config.load import read_config
-    from streamfilter.io.output import writing
-    from streamfilter.io.plots.timeline import BeliefPlot
+    from streamfilter.io.plots import BeliefPlot
     from streamfilter.stream.results import Alert, Result
 
-    file = read_config(config)
-    models = {name: compiled(file, name) for name in chosen_models(file, model)}
+    file, models = load_models(config, model)
     rows = data.rows(models, unrouted=model_needed(file) if len(models) > 1 else None)
     timeline = BeliefPlot("Filtered beliefs") if plot else None
     with writing(format, hidden=DETAILS, whole=too_wide(models.values())) as out:
@@ -68,15 +66,11 @@ def smooth(
     plot: PlotOption = None,
 ) -> None:
     """Print the probability of each state at each entry, with full hindsight."""
-    from streamfilter.cli.models import compiled, one_model, too_wide
+    from streamfilter.cli.models import load_models, too_wide
     from streamfilter.cli.smoothing import smoothed_entries
-    from streamfilter.config.load import read_config
-    from streamfilter.io.output import writing
-    from streamfilter.io.plots.timeline import BeliefPlot
+    from streamfilter.io.plots import BeliefPlot
 
-    file = read_config(config)
-    hmm = compiled(file, one_model(file, model))
-    dataset = data.datasets({hmm.name: hmm})[hmm.name]
+    [(hmm, dataset)] = data.datasets(load_models(config, model, one=True)[1]).items()
     timeline = BeliefPlot("Smoothed beliefs")
     with writing(format, whole=too_wide([hmm])) as out:
         for lines in smoothed_entries(hmm, dataset):
@@ -92,14 +86,10 @@ def decode(
     config: ConfigArgument, data: Data, model: ModelOption = None, format: FormatOption = None
 ) -> None:
     """Print the most likely sequence of states for each stream (Viterbi)."""
-    from streamfilter.cli.models import compiled, one_model
-    from streamfilter.config.load import read_config
-    from streamfilter.io.output import writing
+    from streamfilter.cli.models import load_models
     from streamfilter.offline import decoding
 
-    file = read_config(config)
-    hmm = compiled(file, one_model(file, model))
-    dataset = data.datasets({hmm.name: hmm})[hmm.name]
+    [(hmm, dataset)] = data.datasets(load_models(config, model, one=True)[1]).items()
     states, log_probs = decoding.decode(hmm, dataset)
     with writing(format, hidden=("steps",)) as out:
         for index, stream, own in dataset.named():
@@ -114,23 +104,19 @@ def score(
     config: ConfigArgument, data: Data, model: ModelOption = None, format: FormatOption = None
 ) -> None:
     """Print each stream's log-likelihood under each model, best first, with AIC and BIC."""
-    from streamfilter.cli.models import chosen_models, compiled
-    from streamfilter.config.load import read_config
-    from streamfilter.io.output import writing
+    from streamfilter.cli.models import load_models
     from streamfilter.learning.parameters import free_parameters
     from streamfilter.offline.inference import scores
 
-    file = read_config(config)
-    models = {name: compiled(file, name) for name in chosen_models(file, model)}
     rivals: dict[tuple[str, int], list[dict[str, Any]]] = {}
-    for name, dataset in data.datasets(models).items():
-        (totals, impossible), count = scores(models[name], dataset), free_parameters(models[name])
+    for hmm, dataset in data.datasets(load_models(config, model)[1]).items():
+        (totals, impossible), count = scores(hmm, dataset), free_parameters(hmm)
         epochs: Counter[str] = Counter()  # a stream has a sequence for each
         for index, stream, _ in dataset.named():
             total, readings = float(totals[index]), int(dataset.readings[index])
             line = {
                 "stream": stream,
-                "model": name,
+                "model": hmm.name,
                 "log_likelihood": total,
                 "aic": 2 * count - 2 * total,
                 "bic": count * math.log(readings or 1) - 2 * total,

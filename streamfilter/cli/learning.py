@@ -18,15 +18,16 @@ from streamfilter.cli.options import (
     PlotOption,
     reads_data,
 )
+from streamfilter.common.errors import ConfigError, Failure, Rejected
 from streamfilter.io.data import Data
+from streamfilter.io.output import writing
 from streamfilter.learning.options import DIGITS, ITERATIONS, TOLERANCE, Options, Progress
+from streamfilter.stream.recording import Row
 
 # `--help` imports this module, and has no time for numba.
 if TYPE_CHECKING:
-    from streamfilter.common.errors import Rejected
-    from streamfilter.learning.problem import TrainingData
+    from streamfilter.learning.data import TrainingData
     from streamfilter.model.spec import HmmSpec
-    from streamfilter.stream.recording import Row
 
 LabelMapOption = Annotated[
     list[str] | None,
@@ -75,19 +76,15 @@ def read_training(
     data: Data, name: str, spec: HmmSpec, label: str | None, keep: Collection[str] | None
 ) -> TrainingData:
     """Read the files for a model that is to be fitted or, if `keep` is None, used as it is."""
-    from streamfilter.common.errors import Failure
-    from streamfilter.learning.data import filled_in, states_belief, with_first_belief
+    from streamfilter.learning.data import TrainingData, model_to_fit, with_placeholders
     from streamfilter.learning.labels import read_labels
-    from streamfilter.learning.problem import TrainingData
-    from streamfilter.learning.start import with_placeholders
     from streamfilter.model.hmm import Hmm
     from streamfilter.offline.rows import from_rows
 
     model = Hmm(name, spec if keep is None else with_placeholders(spec))
     rows = list(data.rows({name: model}, label))
     if keep is not None:
-        filled = filled_in(model, spec, lambda: rows)
-        model = with_first_belief(name, filled, keep, any(map(states_belief, rows)))
+        model = model_to_fit(model, spec, lambda: rows, rows, keep)
 
     def reject(row: Row, error: Rejected) -> None:
         data.reject(row, error)
@@ -151,15 +148,12 @@ def fit(
     plot: PlotOption = None,
 ) -> None:
     """Learn a model's parameters from recordings, with or without labels."""
-    from streamfilter.cli.models import one_model
-    from streamfilter.common.errors import ConfigError
+    from streamfilter.cli.models import opened
     from streamfilter.config.load import read_config
     from streamfilter.config.write import changes_between, write_changes
-    from streamfilter.io.output import writing
     from streamfilter.learning import fit as fitting
 
-    file = read_config(config)
-    name = one_model(file, model)
+    file, [name] = opened(config, model, one=True)
     given = file.spec.models[name]
     _check_out(out, data)
     summary: dict[str, Any] = {"model": name, "out": str(out)}
@@ -197,7 +191,7 @@ def fit(
         except ConfigError as error:
             data.warn(f"another model is not ready to run. {error}")
     if plot and given.grid is None:
-        from streamfilter.io.plots.training import draw_convergence
+        from streamfilter.io.plots import draw_convergence
 
         draw_convergence(plot, name, fitted.histories)
     with writing(format, hidden=("history",)) as output:
@@ -233,15 +227,12 @@ def evaluate(
     plot: PlotOption = None,
 ) -> None:
     """Measure accuracy, calibration, switches and detection delay against labels."""
-    from streamfilter.cli.models import one_model
-    from streamfilter.config.load import read_config
-    from streamfilter.io.output import writing
+    from streamfilter.cli.models import opened
     from streamfilter.learning import evaluate as evaluation
 
     if substates and not folds:
         raise typer.BadParameter("needs a fit, so add --folds.", param_hint="--substates")
-    file = read_config(config)
-    name = one_model(file, model)
+    file, [name] = opened(config, model, one=True)
     with file.locating("models", name):
         spec = as_asked(file.spec.models[name], label_map, substates)
         training = read_training(data, name, spec, label, (keep or ()) if folds else None)
@@ -259,7 +250,7 @@ def evaluate(
         else:
             output.write_all([{"model": name, "method": k} | each for k, each in measures.items()])
     if plot:
-        from streamfilter.io.plots.training import draw_calibration
+        from streamfilter.io.plots import draw_calibration
 
         curves = {
             method: [tuple(point.values()) for point in each["calibration"]]

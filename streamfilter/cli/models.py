@@ -1,29 +1,32 @@
 """Picking models from a config."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 from streamfilter.common.errors import ConfigError, show, suggest
-from streamfilter.config.load import ConfigFile
+from streamfilter.config.load import ConfigFile, read_config
 from streamfilter.model.hmm import Hmm
 from streamfilter.robot.lattice import lattice_of
 
 MOST_COLUMNS = 1024
 
 
-def chosen_models(file: ConfigFile, name: str | None) -> list[str]:
-    """Return the model that `--model` names, or all of them."""
-    if name is None:
-        return list(file.spec.models)
-    if name not in file.spec.models:
+def opened(path: Path, name: str | None, one: bool = False) -> tuple[ConfigFile, list[str]]:
+    """Return a config, and the model that `--model` names or else all of them."""
+    file = read_config(path)
+    if name is not None and name not in file.spec.models:
         raise ConfigError(f"{file.path}: has no model {name!r}. {suggest(name, file.spec.models)}")
-    return [name]
-
-
-def one_model(file: ConfigFile, name: str | None) -> str:
-    names = chosen_models(file, name)
-    if len(names) > 1:
+    names = list(file.spec.models) if name is None else [name]
+    if one and len(names) > 1:
         raise model_needed(file)
-    return names[0]
+    return file, names
+
+
+def load_models(
+    path: Path, name: str | None, one: bool = False
+) -> tuple[ConfigFile, dict[str, Hmm]]:
+    file, names = opened(path, name, one)
+    return file, {each: compiled(file, each) for each in names}
 
 
 def model_needed(file: ConfigFile) -> ConfigError:

@@ -12,15 +12,14 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 
-from streamfilter.cli import signals
+from streamfilter.cli.signals import handle_while_running, spare_the_collector
 from streamfilter.service.daemon import Daemon
+from streamfilter.service.host import Setup, load_setup
 from streamfilter.service.mqtt.address import Address, address_of
-from streamfilter.service.setup import Setup, load_setup
 from streamfilter.service.stats import Stats
 from streamfilter.service.store.sqlite import SqliteStore
 from streamfilter.service.throttle import ThrottledLogs
-from streamfilter.web.host import DaemonHost
-from streamfilter.web.listener import listener_of
+from streamfilter.web.guard import listener_of
 from streamfilter.web.server import serving_http
 
 log = logging.getLogger(__name__)
@@ -55,9 +54,9 @@ async def assembled(
             from streamfilter.service.mqtt.embedded import embedded_broker
 
             address = await stack.enter_async_context(embedded_broker())
-        await stack.enter_async_context(serving_http(DaemonHost(daemon), listener, str(address)))
-        signals.handle_while_running(daemon.stop, daemon.reload)
-        signals.spare_the_collector()
+        await stack.enter_async_context(serving_http(daemon, listener, str(address)))
+        handle_while_running(daemon.stop, daemon.reload)
+        spare_the_collector()
         yield daemon, address, not url
 
 

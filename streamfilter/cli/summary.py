@@ -63,7 +63,7 @@ def _ready(file: ConfigFile, model: Hmm) -> Summary:
         **_common(model.name, model.spec, model.states),
         "ready": True,
         "time": model.transition.describe(),
-        "predict": list(dict.fromkeys([*(model.spec.predict or ()), *model.horizons[0]])),
+        "predict": list(dict.fromkeys([*(model.spec.predict or ()), *model.horizon_names])),
         "lag": model.lag,
         "buffer": model.buffer,
         "groups": list(model.groups),

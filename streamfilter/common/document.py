@@ -178,11 +178,8 @@ def _plainly_spaced(text: str) -> str:
         for token in yaml.scan(masked, yaml.CBaseLoader):
             if type(token) is yaml.ScalarToken:
                 start, end = token.start_mark.index, token.end_mark.index
-                value = (
-                    _ESCAPE.sub(_as_yaml, text[start:end])
-                    if token.style == '"'
-                    else text[start:end]
-                )
+                value = text[start:end]
+                value = _ESCAPE.sub(_as_yaml, value) if token.style == '"' else value
                 parts += [masked[done:start], value]
                 done = end
     return "".join([*parts, masked[done:]])

@@ -1,17 +1,77 @@
-"""The keys of the whole config file."""
+"""The keys of the whole config file, with the sensor families of ours and of installed packages."""
 
-from typing import Annotated, Literal
+import functools
+import operator
+from collections.abc import Iterator
+from importlib.metadata import entry_points
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 from pydantic import AfterValidator, ByteSize, Field, WithJsonSchema
 
-from streamfilter.common.errors import SpecError
+from streamfilter.common.errors import ConfigError, SpecError
 from streamfilter.common.schema import Duration, FilePath, Name, Section, shorthand
-from streamfilter.config.families import AnySensor
+from streamfilter.model.sensor import Sensor
+from streamfilter.model.sensors.categorical import Categorical
+from streamfilter.model.sensors.gaussian import Gaussian
+from streamfilter.model.sensors.likelihood import Likelihood
+from streamfilter.model.sensors.mixture import Mixture
+from streamfilter.model.sensors.multivariate import Multivariate
+from streamfilter.model.sensors.poisson import Poisson
+from streamfilter.model.sensors.student import Student
 from streamfilter.model.spec import HmmSpec
 from streamfilter.model.transition import Transition
 from streamfilter.model.transitions.choose import choose_transition
+from streamfilter.robot.beacon import Beacon
+from streamfilter.robot.landmark import Landmark
+from streamfilter.robot.laser import Laser
 from streamfilter.robot.motion import grid_transition
 from streamfilter.robot.spec import GridSpec
+
+ENTRY_POINTS = "streamfilter.sensors"
+_BUILT_IN = (
+    Beacon, Categorical, Gaussian, Landmark, Laser, Likelihood,
+    Mixture, Multivariate, Poisson, Student,
+)  # fmt: skip
+
+
+def _types(family: type[Sensor]) -> tuple[str, ...]:
+    return get_args(family.model_fields["type"].annotation)
+
+
+def _installed() -> Iterator[tuple[str, type[Sensor]]]:
+    for entry in entry_points(group=ENTRY_POINTS):
+        try:
+            family = entry.load()
+        except Exception as error:
+            raise ConfigError(
+                f"the sensor family {entry.value} does not load ({error}). "
+                "Mend its package, or uninstall it."
+            ) from error
+        if not (isinstance(family, type) and issubclass(family, Sensor) and _types(family)):
+            raise ConfigError(
+                f"{entry.value} is not a sensor family. "
+                'Derive it from Sensor, and give it `type: Literal["name"]`.'
+            )
+        yield entry.value, family
+
+
+def _families() -> dict[str, type[Sensor]]:
+    found: dict[str, type[Sensor]] = {name: each for each in _BUILT_IN for name in _types(each)}
+    for origin, family in _installed():
+        for name in _types(family):
+            if found.setdefault(name, family) is not family:
+                raise ConfigError(f"{origin} has the type {name!r}, which is taken. Rename it.")
+    return dict(sorted(found.items()))
+
+
+FAMILIES = _families()
+
+if TYPE_CHECKING:
+    AnySensor = Sensor
+else:
+    _union = functools.reduce(operator.or_, FAMILIES.values())
+    AnySensor = Annotated[_union, Field(discriminator="type")]
+
 
 Size = Annotated[
     ByteSize, Field(gt=0), WithJsonSchema({"type": ["string", "integer"], "examples": ["500MB"]})

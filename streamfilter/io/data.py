@@ -63,7 +63,7 @@ class Data:
             recorded = f" for {show(list(models))}, only for {show(sorted(others))}" * bool(others)
             raise Failure(f"{', '.join(self.paths)}: holds no readings{recorded}.")
 
-    def datasets(self, models: Mapping[str, Hmm]) -> dict[str, Dataset]:
+    def datasets(self, models: Mapping[str, Hmm]) -> dict[Hmm, Dataset]:
         """Return each model's data set. Bad rows are reported and left out."""
         from streamfilter.offline.rows import from_rows
 
@@ -71,7 +71,7 @@ class Data:
             self.reject(row, f"{name}: {error}" if len(models) > 1 else error)
 
         rows = list(self.rows(models))
-        return {name: from_rows(m, rows, partial(reject, name)) for name, m in models.items()}
+        return {m: from_rows(m, rows, partial(reject, name)) for name, m in models.items()}
 
     def reject(self, row: Row, error: Rejected | str) -> None:
         """Report a row that had no effect. The command then ends with status 1."""

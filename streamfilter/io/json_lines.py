@@ -9,10 +9,9 @@ from typing import Any
 from streamfilter.common.errors import Failure, Rejected, show
 from streamfilter.common.payload import decode
 from streamfilter.common.schema import as_text
-from streamfilter.io.dates import Dates
-from streamfilter.io.header import check_columns
-from streamfilter.io.numbers import Ambiguous
+from streamfilter.io.cells import Ambiguous, Dates
 from streamfilter.io.rows import DataFile, ahead_of, folded, name_in
+from streamfilter.io.table import check_columns
 from streamfilter.stream.recording import DEFAULT_STREAM, Row, is_recorded, read_recorded
 
 KEYS_REMEMBERED = 10_000

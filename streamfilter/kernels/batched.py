@@ -13,8 +13,8 @@ Work arrays are (time, state, lane). A lane whose stretch has ended sees no more
 from streamfilter.common.arrays import Array, Indices
 from streamfilter.kernels import logprob, simd
 from streamfilter.kernels.jit import inline, kernel, subroutine
-from streamfilter.kernels.max_product import TIE, Pointers
 from streamfilter.kernels.simd import Lanes, get, larger, load, put, store, where
+from streamfilter.kernels.viterbi import TIE, Pointers
 
 LANES = 16
 FLOOR = 1e-100
@@ -181,7 +181,7 @@ def decode(
 ) -> None:
     """Find the best path of whole sequences and its log probability, on any transition.
 
-    `log_into` is indexed [to, from], with the tie rule of max_product.py taken off. `pointers` is
+    `log_into` is indexed [to, from], with the tie rule of viterbi.py taken off. `pointers` is
     (times, K, LANES) and `work` (3, K, LANES).
     """
     size, weights, scores, reached = len(log_first), work[0], work[1], work[2]

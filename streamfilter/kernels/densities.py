@@ -141,19 +141,12 @@ def sum_student(parameters: Array, values: Array, weights: Array, sums: Array) -
         value = values[t]
         if not math.isnan(value):
             for k in range(0, weights.shape[1], WIDTH):
-                weight, offset = (
-                    simd.read(weights[t], k, 0.0),
-                    value - simd.read(parameters[0], k, 0.0),
-                )
+                weight = simd.read(weights[t], k, 0.0)
+                offset = value - simd.read(parameters[0], k, 0.0)
                 z = offset * simd.read(parameters[1], k, 0.0)
                 trust = weight / (1.0 + z * z)
-                terms = (
-                    trust,
-                    trust * offset,
-                    trust * offset * offset,
-                    weight,
-                    weight * simd.log(1.0 + z * z),
-                )
+                pull = trust * offset
+                terms = trust, pull, pull * offset, weight, weight * simd.log(1.0 + z * z)
                 for row in range(len(terms)):
                     simd.write(sums[row], k, simd.read(sums[row], k, 0.0) + terms[row])
 

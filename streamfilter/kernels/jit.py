@@ -22,7 +22,7 @@ _OPTIONS = {
 _AS_PYTHON = _OPTIONS | {"fastmath": False}
 _COMPILED = (
     "kernels/*.py", "robot/kernels/*.py", "model/clocks.py", "model/holds.py",
-    "stream/columns.py",
+    "stream/steps.py",
 )  # fmt: skip
 
 

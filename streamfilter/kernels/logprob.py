@@ -126,7 +126,7 @@ def _plain_product(a: Array, b: Array, k: int) -> Lanes:
 def multiply(a: Array, b: Array, out: Array) -> float:
     """Write a * b scaled to sum to 1, and return its former sum. All are encoded.
 
-    `out` is neither `a` nor `b`. If the sum is ZERO, `out` is meaningless.
+    If the sum is ZERO, `out` is meaningless.
     """
     sums = _plain_product(a, b, 0)
     for k in range(WIDTH, len(out), WIDTH):
@@ -142,7 +142,7 @@ def multiply(a: Array, b: Array, out: Array) -> float:
 def weigh(a: Array, b: Array, out: Array) -> float:
     """`multiply`, but scaled only once it has grown faint. Return what it was divided by.
 
-    The next step of a recursion then need not wait for a sum and a division.
+    The next step of a recursion then need not wait for a division. `out` is neither `a` nor `b`.
     """
     if _write_product(a, b, 1.0, out):
         return 1.0

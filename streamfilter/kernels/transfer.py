@@ -9,7 +9,6 @@ times over. `fold` multiplies them into one transfer matrix, by squaring, and th
 A move that is not WEIGHED is the inner chain's own.
 """
 
-import math
 from typing import NamedTuple
 
 from streamfilter.common.arrays import Array, Indices
@@ -19,7 +18,7 @@ from streamfilter.kernels.jit import implements, inline, kernel, subroutine
 from streamfilter.kernels.simd import WIDTH
 
 UNITS, ACTION, WEIGHED, LOG_SCALE, MOVE_HEAD = range(5)
-SCRATCH_MATRICES = 3
+SCRATCH_MATRICES = 4
 
 
 class TransferChain(NamedTuple):
@@ -57,46 +56,38 @@ def fold(
 def _fold_gap(
     inner: Chain, segments: Array, log_liks: Array, move: Array, scratch: Array, spare: Array
 ) -> None:
-    size, units = spare.shape[1], move[UNITS]
-    total, power, product = move[MOVE_HEAD:], scratch[0], scratch[1]
-    _identity(total, size)
-    _identity(scratch[2], size)
+    size, units, total = spare.shape[1], move[UNITS], move[MOVE_HEAD:]
+    power, product, weights, ones = scratch[0], scratch[1], scratch[2], scratch[3]
+    logprob.fill(ones, 1.0)
+    logprob.fill(total, logprob.ZERO)
+    for k in range(size):
+        total[k * size + k] = 1.0
     move[LOG_SCALE] = 0.0
     for segment in range(len(segments)):
-        move[UNITS] = segments[segment, 0]
-        peak = logprob.from_logs(log_liks[segment], spare[0])
+        move[UNITS], repeats = segments[segment, 0], int(segments[segment, 1])
+        peak = logprob.from_logs(log_liks[segment], weights)
+        for k in range(log_liks.shape[1], len(weights)):
+            weights[k] = weights[k - log_liks.shape[1]]
         for i in range(size):
-            row = power[i * size : (i + 1) * size]
-            push(inner, move[:WEIGHED], scratch[2, i * size : (i + 1) * size], row, spare[1])
-            for j in range(size):
-                row[j] = _times(row[j], spare[0, j % log_liks.shape[1]])
-        repeats, log_scale = int(segments[segment, 1]), peak
+            logprob.fill(spare[0], logprob.ZERO)
+            spare[0, i] = 1.0
+            push(inner, move[:WEIGHED], spare[0], product[i * size : (i + 1) * size], spare[1])
+        log_scale = peak + logprob.to_log(logprob.rescale(product, weights, power))
         while repeats:
             if repeats & 1:
-                move[LOG_SCALE] += log_scale + _multiply(total, power, product, size)
-                logprob.copy(product, total)
+                move[LOG_SCALE] += log_scale + _multiply(total, power, size, product, ones)
             repeats >>= 1
             if repeats:
-                log_scale = 2.0 * log_scale + _multiply(power, power, product, size)
-                logprob.copy(product, power)
+                log_scale = 2.0 * log_scale + _multiply(power, power, size, product, ones)
     move[UNITS], move[WEIGHED] = units, move[LOG_SCALE] > logprob.ZERO
 
 
 @subroutine
-def _identity(matrix: Array, size: int) -> None:
-    logprob.fill(matrix, logprob.ZERO)
-    for k in range(size):
-        matrix[k * size + k] = 1.0
-
-
-@inline
-def _times(a: float, b: float) -> float:
-    product = logprob.plain_part(a) * logprob.plain_part(b)
-    return (
-        product
-        if product >= logprob.TINY
-        else logprob.from_log(logprob.to_log(a) + logprob.to_log(b))
-    )
+def _multiply(a: Array, b: Array, size: int, product: Array, ones: Array) -> float:
+    """a = a @ b scaled to sum to 1. Return the logarithm of the scale."""
+    for i in range(size):
+        _times_matrix(a[i * size : (i + 1) * size], b, product[i * size : (i + 1) * size])
+    return logprob.to_log(logprob.rescale(product, ones, a))
 
 
 @subroutine
@@ -129,47 +120,12 @@ def _times_matrix(vector: Array, matrix: Array, out: Array) -> None:
             out[j] = _dot(vector, matrix, j, size)
 
 
-@subroutine
-def _normalise(numbers: Array) -> float:
-    """Scale encoded numbers to sum to 1, and return the logarithm of their former sum."""
-    total, peak = 0.0, logprob.ZERO
-    for k in range(len(numbers)):
-        total += logprob.plain_part(numbers[k])
-    if total >= logprob.SAFE:
-        log_total, scale = math.log(total), 1.0 / total
-        for k in range(len(numbers)):
-            w = numbers[k]
-            plain = w * scale
-            numbers[k] = (
-                plain if plain >= logprob.TINY else logprob.from_log(logprob.to_log(w) - log_total)
-            )
-        return log_total
-    for k in range(len(numbers)):
-        peak = max(peak, logprob.to_log(numbers[k]))
-    if peak == logprob.ZERO:
-        return logprob.ZERO
-    total = 0.0
-    for k in range(len(numbers)):
-        numbers[k] = logprob.to_log(numbers[k]) - peak
-        total += math.exp(numbers[k])
-    for k in range(len(numbers)):
-        numbers[k] = logprob.from_log(numbers[k] - math.log(total))
-    return peak + math.log(total)
-
-
-@subroutine
-def _multiply(a: Array, b: Array, out: Array, size: int) -> float:
-    """out = a @ b scaled to sum to 1. Return the logarithm of the scale."""
-    for i in range(size):
-        _times_matrix(a[i * size : (i + 1) * size], b, out[i * size : (i + 1) * size])
-    return _normalise(out)
-
-
 @implements(push, TransferChain)
 def _push(chain: TransferChain, move: Array, belief: Array, out: Array, spare: Array) -> float:
     if move[WEIGHED]:
         _times_matrix(belief, move[MOVE_HEAD:], out)
-        log_total = _normalise(out)
+        logprob.fill(spare, 1.0)
+        log_total = logprob.to_log(logprob.rescale(out, spare, out))
         if log_total > logprob.ZERO:
             return float(move[LOG_SCALE] + log_total)
         # Impossible evidence is left out, and must be on the way back too.

@@ -1,7 +1,7 @@
 """Clocks: which step a reading lands on, and the move that gets a belief there.
 
 The rules are plain functions, so that Python can run them on one reading and compiled code on a
-column of them (stream/columns.py).
+column of them (stream/steps.py).
 """
 
 import math

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -13,13 +12,10 @@ from streamfilter.common.errors import SpecError, at, suggest
 from streamfilter.common.schema import digest, distribution
 from streamfilter.kernels import online, transfer
 from streamfilter.kernels.chain import Chain, push_once
-from streamfilter.model.clocks import Clock, Move
-from streamfilter.model.gaps import Gaps, Segment
-from streamfilter.model.holds import Holds, holds_of
+from streamfilter.model.clocks import Move
+from streamfilter.model.holds import Gaps, Segment, holds_of
 from streamfilter.model.sensor import Channel
 from streamfilter.model.spec import FeedKeys, HmmSpec
-from streamfilter.model.states import StateMap
-from streamfilter.model.transition import Transition
 
 RESERVED_KEYS = ("ts", "steps", "reading_id")
 STALE = "stale"  # the alert that silence raises
@@ -31,143 +27,63 @@ _REPORTING_KEYS = {
 }
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Hmm:
     """Raises SpecError if the keys do not fit together or a parameter is lacking.
 
     It never changes and has no scratch space, so any number of threads may use it at once.
     """
 
-    name: str
-    spec: HmmSpec
-
-    def __post_init__(self) -> None:
-        if not self.clock.timed and self.spec.heartbeat not in (None, "off"):
+    def __init__(self, name: str, spec: HmmSpec) -> None:
+        self.name, self.spec = name, spec
+        self.transition = transition = spec.build_transition()
+        self.states, self.state_map = transition.states, transition.state_map
+        self.clock = transition.clock
+        if spec.heartbeat not in (None, "off") and not self.clock.timed:
             raise SpecError("needs a model that keeps time. Give it a `period`.", "heartbeat")
-        # Every mistake is to be found now, and not at the first reading.
-        for part in ("buffer", "prior", "holds", "stream_bytes", "horizons", "groups", "risks"):
-            getattr(self, part)
-        for index, source in enumerate(self.spec.sources):
+        self.lag = transition.default_lag if spec.lag is None else spec.lag
+        self.buffer = self._buffer()
+        self.initial = self._initial()  # `prior` or `start`
+        self.prior = self.state_map.expand(self.initial)
+        self.channels = tuple(map(self._channel, spec.sensors))
+        self.fields = tuple(dict.fromkeys(key for each in self.channels for key in each.fields))
+        self.holds = holds_of(spec, self.channels, transition)
+        # With held sensors, a move has room for a gap's transfer matrix.
+        size, plain_width = transition.size, transition.move_width
+        self.move_width = transfer.move_width(size) if self.holds else plain_width
+        self.entry_width = online.ENTRY_HEAD + 2 * size + self.move_width
+        # Late readings need the entry before the oldest, from which that one can be redone.
+        self.slots = max(self.buffer + self.clock.timed, 2)
+        self.stream_bytes = 8 * (self.buffer + 1) * self.entry_width
+        if self.stream_bytes > limits.STREAM_BYTES:
+            raise SpecError(
+                f"would need {self.stream_bytes / 1e6:,.0f} MB for each stream, and the limit is "
+                f"{limits.STREAM_BYTES / 1e6:,.0f} MB. Use fewer states, `lag` or `buffer`."
+            )
+        # Where a move costs its length, a longer gap cannot be crossed exactly in bounded time.
+        self.longest_gap = (transition.most_steps or math.inf) * (spec.period or math.inf)
+        self.horizon_names, horizons = transition.horizons(spec.predict)
+        self.horizons = np.pad(horizons, ((0, 0), (0, self.move_width - plain_width)))
+        self.groups = transition.groups() | {name: self._group(name) for name in spec.groups}
+        # For each alert: each state's probability of being in its target, or of reaching it.
+        self.risks = {name: self._risk(name) for name in spec.alerts}
+        # The keys of a reading that each sensor, field or control stands for, by its name.
+        self.reading_keys = {each.name: each.fields for each in self.channels}
+        self.reading_keys |= {key: (key,) for key in self.fields + transition.controls}
+        for index, source in enumerate(spec.sources):
             with at("sources", index):
                 source.check_against(self.reading_keys)
+        count = len(self.states)
+        self.top = min(spec.top or (count if count <= LISTED_IN_FULL else DEFAULT_TOP), count)
+        self._frozen = True
 
-    @cached_property
-    def transition(self) -> Transition:
-        return self.spec.build_transition()
-
-    @cached_property
-    def states(self) -> Sequence[str]:
-        return self.transition.states
+    def __setattr__(self, name: str, value: object) -> None:
+        if hasattr(self, "_frozen"):
+            raise AttributeError("a model cannot be changed")
+        super().__setattr__(name, value)
 
     @cached_property
     def state_index(self) -> dict[str, int]:
         return {state: index for index, state in enumerate(self.states)}
-
-    @cached_property
-    def state_map(self) -> StateMap:
-        return self.transition.state_map
-
-    @cached_property
-    def clock(self) -> Clock:
-        return self.transition.clock
-
-    @cached_property
-    def initial(self) -> Array:
-        """`prior` or `start`, over the states that users see."""
-        if self.spec.prior is not None:
-            self.spec.refuse_with("prior", "start")
-        if key := self.spec.first_given("prior", "start"):
-            return distribution(getattr(self.spec, key), self.states, "the list", key)
-        return np.full(len(self.states), 1 / len(self.states))
-
-    @cached_property
-    def prior(self) -> Array:
-        """`initial`, over the hidden states."""
-        return self.state_map.expand(self.initial)
-
-    @cached_property
-    def channels(self) -> tuple[Channel, ...]:
-        return tuple(map(self._channel, self.spec.sensors))
-
-    @cached_property
-    def fields(self) -> tuple[str, ...]:
-        """The keys of a reading that the sensors take."""
-        return tuple(dict.fromkeys(field for each in self.channels for field in each.fields))
-
-    @cached_property
-    def reading_keys(self) -> dict[str, tuple[str, ...]]:
-        """The keys of a reading that each sensor, field or control stands for, by its name."""
-        keys = self.fields + self.transition.controls
-        return {each.name: each.fields for each in self.channels} | {key: (key,) for key in keys}
-
-    @cached_property
-    def holds(self) -> Holds | None:
-        return holds_of(self.spec, self.channels, self.transition)
-
-    @cached_property
-    def lag(self) -> int:
-        return self.transition.default_lag if self.spec.lag is None else self.spec.lag
-
-    @cached_property
-    def buffer(self) -> int:
-        if self.spec.buffer is None:
-            # Beyond the lag, entries serve only late readings and the path.
-            roomy = self.clock.timed or self.spec.path
-            return max(self.lag + 1, self.transition.default_buffer if roomy else 0)
-        if self.spec.buffer <= self.lag:
-            raise SpecError(f"is too short for a lag of {self.lag}. Use lag + 1 or more.", "buffer")
-        return self.spec.buffer
-
-    @cached_property
-    def slots(self) -> int:
-        """Late readings need the entry before the oldest, from which that one can be redone."""
-        return max(self.buffer + self.clock.timed, 2)
-
-    @cached_property
-    def longest_gap(self) -> float:
-        """Where a move costs its length, a longer gap cannot be crossed exactly in bounded time."""
-        return (self.transition.most_steps or math.inf) * (self.spec.period or math.inf)
-
-    @cached_property
-    def move_width(self) -> int:
-        """With held sensors, a move has room for a gap's transfer matrix."""
-        size, plain = self.transition.size, self.transition.move_width
-        return transfer.move_width(size) if self.holds else plain
-
-    @cached_property
-    def entry_width(self) -> int:
-        return online.ENTRY_HEAD + 2 * self.transition.size + self.move_width
-
-    @cached_property
-    def stream_bytes(self) -> int:
-        """The memory that one stream's buffer takes."""
-        needed = 8 * (self.buffer + 1) * self.entry_width
-        if needed > limits.STREAM_BYTES:
-            raise SpecError(
-                f"would need {needed / 1e6:,.0f} MB for each stream, and the limit is "
-                f"{limits.STREAM_BYTES / 1e6:,.0f} MB. Use fewer states, `lag` or `buffer`."
-            )
-        return needed
-
-    @cached_property
-    def horizons(self) -> tuple[list[str], Array]:
-        """The predictions' names, and their rows as kernels/online.py lays them out."""
-        names, rows = self.transition.horizons(self.spec.predict)
-        return names, np.pad(rows, ((0, 0), (0, self.move_width - self.transition.move_width)))
-
-    @cached_property
-    def groups(self) -> dict[str, Indices]:
-        return self.transition.groups() | {name: self._group(name) for name in self.spec.groups}
-
-    @cached_property
-    def risks(self) -> dict[str, Array]:
-        """For each alert, each state's probability of being in its target, or reaching it."""
-        return {name: self._risk(name) for name in self.spec.alerts}
-
-    @cached_property
-    def top(self) -> int:
-        count = len(self.states)
-        return min(self.spec.top or (count if count <= LISTED_IN_FULL else DEFAULT_TOP), count)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -201,6 +117,22 @@ class Hmm:
         best = np.empty(self.top, np.int64)
         online.likeliest(probabilities, best)
         return {self.states[k]: p for k, p in zip(best.tolist(), probabilities[best].tolist())}
+
+    def _initial(self) -> Array:
+        if self.spec.prior is not None:
+            self.spec.refuse_with("prior", "start")
+        if key := self.spec.first_given("prior", "start"):
+            return distribution(getattr(self.spec, key), self.states, "the list", key)
+        return np.full(len(self.states), 1 / len(self.states))
+
+    def _buffer(self) -> int:
+        if self.spec.buffer is None:
+            # Beyond the lag, entries serve only late readings and the path.
+            roomy = self.clock.timed or self.spec.path
+            return max(self.lag + 1, self.transition.default_buffer if roomy else 0)
+        if self.spec.buffer <= self.lag:
+            raise SpecError(f"is too short for a lag of {self.lag}. Use lag + 1 or more.", "buffer")
+        return self.spec.buffer
 
     def _channel(self, name: str) -> Channel:
         with at("sensors", name):

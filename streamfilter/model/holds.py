@@ -6,16 +6,20 @@ has. In continuous time a change also counts at once, and a beat is counted by t
 leaves it, so that the order of readings with one stamp does not matter.
 
 The rules only compare and copy values, so they run on parsed values in lists, and compiled on
-numbers in arrays (stream/columns.py).
+numbers in arrays (stream/steps.py).
 """
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
+import numpy as np
+
+from streamfilter.common.arrays import Array, Indices
 from streamfilter.common.errors import Rejected, SpecError, at
 from streamfilter.common.schema import digest
 from streamfilter.common.values import is_missing
+from streamfilter.kernels import transfer
 from streamfilter.kernels.jit import rule
 from streamfilter.model.clocks import (
     ContinuousClock,
@@ -25,8 +29,7 @@ from streamfilter.model.clocks import (
     Timing,
     step_of,
 )
-from streamfilter.model.gaps import Segment
-from streamfilter.model.sensor import Channel
+from streamfilter.model.sensor import Channel, log_likelihoods
 from streamfilter.model.spec import HmmSpec
 from streamfilter.model.transition import Transition
 
@@ -38,6 +41,14 @@ DOWN = math.inf  # as REPORTED: the sensor is unavailable, so its silence means 
 # A row from `split_gap`: move UNITS and then count each held sensor's value, REPEATS times over.
 UNITS, REPEATS, VALUES = range(3)
 SPARE_SEGMENTS = 3  # in one gap, beyond one for each held sensor
+
+
+class Segment(NamedTuple):
+    """A move of `units` and then the evidence of `values`, `repeats` times over."""
+
+    units: float
+    repeats: int
+    values: list[Any]  # for each channel
 
 
 class Holding(NamedTuple):
@@ -268,3 +279,30 @@ def _expiry_of(channel: Channel) -> tuple[float, Any]:
         except Rejected as error:
             raise SpecError(f"{error.detail}. Use a value that the sensor could report.") from None
     return hold.lasts or math.inf, None if is_missing(then) else then
+
+
+class Gaps(NamedTuple):
+    """Many gaps' segments, in order. The last of each gap has no values."""
+
+    owners: Indices  # the update that each leads to
+    lengths: Array  # (segments, 2): units and repeats
+    values: list[Any]  # for each channel, as its `prepare` returns them
+
+    @classmethod
+    def of(cls, channels: Sequence[Channel], owned: Sequence[tuple[int, Segment]]) -> Self:
+        owners, segments = zip(*owned)
+        units, repeats, values = zip(*segments)
+        return cls(
+            np.array(owners, np.int64),
+            np.array([units, repeats], np.float64).T.copy(),
+            [channel.prepare(column) for channel, column in zip(channels, zip(*values))],
+        )
+
+    def fold(self, transition: Transition, channels: Sequence[Channel], rows: Array) -> None:
+        """Put each gap's transfer matrix into its owner's row, which ends in a move."""
+        size, count = transition.size, len(self.owners)
+        transfer.fold(
+            transition.chain(float(self.lengths[:, 0].max())), self.owners, self.lengths,
+            log_likelihoods(channels, self.values, count, len(transition.states)), rows,
+            np.empty((transfer.SCRATCH_MATRICES, size**2)), np.empty((2, size)),
+        )  # fmt: skip

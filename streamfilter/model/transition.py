@@ -1,4 +1,4 @@
-"""What every kind of transition provides."""
+"""What every kind of transition provides, and how it or a config adds fields to results."""
 
 from __future__ import annotations
 
@@ -13,9 +13,36 @@ from streamfilter.common.arrays import Array, Indices, Mask
 from streamfilter.common.errors import Rejected, SpecError, at
 from streamfilter.kernels import online
 from streamfilter.kernels.chain import Chain
-from streamfilter.model.clocks import Clock
-from streamfilter.model.reporter import Reporter
+from streamfilter.kernels.online import Ring
+from streamfilter.model.clocks import Clock, Cursor
 from streamfilter.model.states import StateMap
+
+Fields = dict[str, Any]
+
+
+class Estimate(NamedTuple):
+    """The arrays behind one result. `cursor` and `ring` stand just as that result left them."""
+
+    ts: float
+    cursor: Cursor
+    ring: Ring
+    values: list[Any] | None  # the last reading's, for each channel; None if there was no reading
+    impossible: bool
+    filtered: Array
+    smoothed: Array | None
+
+
+class Reporter(ABC):
+    @abstractmethod
+    def report(self, estimate: Estimate, fields: Fields) -> None:
+        """Add optional fields. What is put inside `smoothed` and `predicted` joins those."""
+
+    def coast(self, cursor: Cursor, fields: Fields) -> None:
+        """Amend the last result's fields for a reading that left the belief alone.
+
+        Their values belong to that result too: replace them rather than changing them.
+        """
+
 
 if TYPE_CHECKING:
     from streamfilter.model.hmm import Hmm

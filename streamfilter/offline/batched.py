@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from streamfilter.common.arrays import Array, Indices, Mask
-from streamfilter.kernels import batched, logprob, max_product, simd
+from streamfilter.kernels import batched, logprob, simd, viterbi
 from streamfilter.kernels.batched import BEGIN, END, FIRST, LANES, STOP
 from streamfilter.model.transitions.dense import Dense
 from streamfilter.offline.dataset import Dataset, check_room, first_move
@@ -139,7 +139,7 @@ class Batched:
 
     def decode(self, path: Indices) -> bool:
         log_into = logprob.logs_of(logprob.encode(self._matrix.T.copy()))
-        log_into -= max_product.TIE / self._size * np.arange(self._size)
+        log_into -= viterbi.TIE / self._size * np.arange(self._size)
         pointers = np.empty((self._longest, self._size, LANES), np.int16)
         work = simd.aligned(3, self._size, LANES)
         for updates, stretches, log_lik, totals in self._chunks():

@@ -12,7 +12,7 @@ from streamfilter.common.arrays import Array, Indices, Mask
 from streamfilter.common.errors import Failure
 from streamfilter.kernels.online import OPEN
 from streamfilter.model.clocks import Clock, Cursor, Move, Reading, StepClock
-from streamfilter.model.gaps import Gaps
+from streamfilter.model.holds import Gaps
 
 NOWHERE = -1  # in `answers`
 MOST_BYTES = 4 << 30  # in any one table that grows with the data
@@ -182,10 +182,8 @@ class Dataset:
         sources = np.arange(len(self)).repeat(counts)
         made = replace(self, gaps=None).picked(sources, ends[self.starts], answers)
         owners = np.unique(gaps.owners)
-        places, segments = (
-            ranges(ends[owners], counts[owners]),
-            np.arange(len(repeats)).repeat(repeats),
-        )
+        places = ranges(ends[owners], counts[owners])
+        segments = np.arange(len(repeats)).repeat(repeats)
         made.updates.moves[places, 0] = gaps.lengths[segments, 0]
         between = places != own[gaps.owners[segments]]
         for values, held in zip(made.values, gaps.values):

@@ -12,13 +12,13 @@ import numpy as np
 from streamfilter.common import limits
 from streamfilter.common.arrays import Array, Indices, Mask
 from streamfilter.common.errors import Failure
-from streamfilter.kernels import logprob, max_product, simd, viterbi
+from streamfilter.kernels import logprob, simd, viterbi
 from streamfilter.kernels.chain import Chain
 from streamfilter.model.hmm import Hmm
 from streamfilter.model.transition import Transition
 from streamfilter.offline.batched import Batched
 from streamfilter.offline.dataset import Dataset, check_room
-from streamfilter.offline.forward_backward import CACHED_FLOATS, Chunk, ForwardBackward
+from streamfilter.offline.forward_backward import Chunk, ForwardBackward
 
 GAP_WORK = 2e10  # visits to an edge: tens of seconds, if no state can be skipped
 
@@ -67,13 +67,12 @@ def decode(model: Hmm, dataset: Dataset) -> Paths:
     if dataset.gaps:
         for _ in passes.filter(normalised=False):  # it amends moves whose evidence is impossible
             pass
-    chunks = (
-        (chunk, passes.log_likelihoods(chunk.updates)) for chunk in passes.chunks(CACHED_FLOATS)
+    chunks = ((each, passes.log_likelihoods(each.updates)) for each in passes.chunks())
+    decoder, priors = (
+        Decoder(model.transition, passes.moves.shape[1]),
+        passes.priors[passes.prior_of],
     )
-    decoder, priors = Decoder(model.transition, passes.moves.shape[1]), passes.priors
-    return decoder.decode(
-        passes.chain, priors[passes.prior_of], dataset.starts, passes.moves, chunks
-    )
+    return decoder.decode(passes.chain, priors, dataset.starts, passes.moves, chunks)
 
 
 class Decoder:
@@ -83,13 +82,13 @@ class Decoder:
         self._size, self._state_map = transition.size, transition.state_map
         self._padded = simd.aligned(2, simd.padded(self._size))
         self._padded[:] = logprob.ZERO
-        self._tie = max_product.TIE / self._size * np.arange(self._size)
+        self._tie = viterbi.TIE / self._size * np.arange(self._size)
         self._scratch = np.zeros((3, self._size))
-        self._maximiser: max_product.Maximiser
+        self._maximiser: viterbi.Maximiser
         if self._size > limits.DENSE_STATES:
             self._maximiser, self._pointer = _log_edges(transition), "int32"
         else:
-            self._maximiser = max_product.blank_matrices(self._size, move_width)
+            self._maximiser = viterbi.blank_matrices(self._size, move_width)
             self._pointer = "int16"
 
     def decode(
@@ -151,7 +150,7 @@ def _edges(transition: Transition) -> Iterable[tuple[Any, Array, Array]]:
     return filter(None, map(transition.edges, range(len(transition.actions) + 1)))
 
 
-def _log_edges(transition: Transition) -> max_product.LogEdges:
+def _log_edges(transition: Transition) -> viterbi.LogEdges:
     from scipy import sparse  # slow to import, and only large models need it
 
     links, jumps, landings = zip(*_edges(transition))
@@ -160,7 +159,7 @@ def _log_edges(transition: Transition) -> max_product.LogEdges:
     actions, targets = np.divmod(into.tocoo().row, transition.size)
     weights = into.data + leaving[actions, into.indices] * landing[actions, targets]
     with np.errstate(divide="ignore"):
-        return max_product.LogEdges(
+        return viterbi.LogEdges(
             into.indptr.astype(np.int64), into.indices.astype(np.int64),
             np.log(weights), np.log(leaving), np.log(landing),
             simd.aligned(simd.padded(transition.size)),

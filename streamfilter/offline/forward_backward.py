@@ -54,7 +54,7 @@ class ForwardBackward:
         self.impossible = np.zeros(len(dataset), np.bool_)
         self.scratch = np.zeros((forward_backward.SCRATCH_ROWS, self.size))
 
-    def chunks(self, floats: int) -> list[Chunk]:
+    def chunks(self, floats: int = CACHED_FLOATS) -> list[Chunk]:
         starts, length = self.dataset.starts, max(floats // self.size, 1)
         firsts = np.arange(0, len(self.dataset), length)
         ends = np.minimum(firsts + length, len(self.dataset))
@@ -87,7 +87,7 @@ class ForwardBackward:
     def filter(self, normalised: bool = True) -> Iterator[tuple[Chunk, Array]]:
         """Yield each chunk with its encoded beliefs, from first to last."""
         carried = self.priors[0]
-        for chunk in self.chunks(CACHED_FLOATS):
+        for chunk in self.chunks():
             _, beliefs = self.forward(chunk, carried, self.totals, normalised)
             carried = beliefs[-1]
             yield chunk, beliefs

@@ -11,8 +11,8 @@ import numpy as np
 from streamfilter.common.arrays import Array, Indices, Mask
 from streamfilter.kernels import forward_backward, online
 from streamfilter.kernels.counts import SPARE_ROWS, blank_counts, count_powers, unit_counts
+from streamfilter.kernels.online import Ring
 from streamfilter.kernels.powers import Powers
-from streamfilter.kernels.ring import Ring
 from streamfilter.model.hmm import Hmm
 from streamfilter.offline.batched import Batched
 from streamfilter.offline.dataset import Dataset, check_room
@@ -47,10 +47,6 @@ def scores(
     )
 
 
-def log_likelihoods(model: Parameters, dataset: Dataset) -> Array:
-    return scores(model, dataset)[0]
-
-
 def filtered(model: Hmm, dataset: Dataset) -> Array:
     """Return, for each row of the data, the belief that a live stream would then report."""
     if dataset.log:
@@ -79,10 +75,8 @@ def _replayed(model: Hmm, log: Dataset) -> Array:
             count = part.stop - first
             rows, logs = np.zeros((count, online.UPDATE_HEAD + width)), np.zeros((count, visible))
             rows[:, online.KIND], rows[:, online.ENTRY] = updates.kinds[part], updates.entries[part]
-            rows[:, online.REPORT], rows[:, online.UPDATE_HEAD :] = (
-                np.arange(count),
-                passes.moves[part],
-            )
+            rows[:, online.REPORT] = np.arange(count)
+            rows[:, online.UPDATE_HEAD :] = passes.moves[part]
             add_evidence(model, log, part, None, logs)
             reports, shown = np.empty((count, online.REPORT_HEAD)), np.empty((count, 2, visible))
             online.advance(
@@ -95,9 +89,8 @@ def _replayed(model: Hmm, log: Dataset) -> Array:
 
 def smoothed(model: Parameters, dataset: Dataset) -> Array:
     """Return P(state | the whole sequence), for each update."""
-    if (fast := Batched.of(model, dataset)) and fast.forward_backward(
-        smoothed=(rows := fast.rows())
-    ):
+    fast = Batched.of(model, dataset)
+    if fast and fast.forward_backward(smoothed=(rows := fast.rows())):
         return rows
     passes = ForwardBackward(model, dataset)
     return passes.gather(passes.smooth())

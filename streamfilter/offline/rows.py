@@ -13,8 +13,8 @@ from streamfilter.common.arrays import Array, Indices
 from streamfilter.common.errors import Rejected
 from streamfilter.kernels.online import FUSE, LOOK, OPEN
 from streamfilter.model.clocks import COAST
-from streamfilter.model.gaps import Gaps, Segment
 from streamfilter.model.hmm import Hmm
+from streamfilter.model.holds import Gaps, Segment
 from streamfilter.offline.dataset import NOWHERE, Dataset, Updates
 from streamfilter.offline.tables import from_tables
 from streamfilter.stream.parsing import parser_of
@@ -161,22 +161,18 @@ class DatasetBuilder(Sink):
 
     def _by_stamp(self, members: list[int]) -> list[Any]:
         """Let each row arrive at the time of its stamp. Untimed rows need none, and keep order."""
-        parser, timed, expected = self._sequencer.parser, self._model.clock.timed, None
+        parser, timed, last = self._sequencer.parser, self._model.clock.timed, None
         arrivals = []
         for index in members:
             try:
                 raw = parser.fields(self._rows[index].reading).get("ts")
-                ts = (
-                    parser.stamps.read(raw, self._now, expected)
-                    if parser.dates_plain_data
-                    else None
-                )
+                ts = parser.stamps.read(raw if parser.dates_plain_data else None, self._now, last)
                 if ts is None and timed:
                     raise Rejected("bad_stamp", "there is no ts to use, and this model is timed")
             except Rejected as error:
                 self.errors.append((index, error.with_traceback(None)))
             else:
-                expected = ts or expected
+                last = ts or last
                 arrivals.append((math.nan if ts is None else ts, index))
         return sorted(arrivals) if timed else arrivals
 

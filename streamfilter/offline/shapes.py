@@ -95,7 +95,7 @@ def is_recording(sequence: Any) -> bool:
 def length_of(model: Hmm, sequence: Any) -> int:
     if not has_columns(sequence):
         return len(sequence)
-    keys = (*model.fields, *_other_keys(model))
+    keys = (*model.fields, *model.transition.controls, *RESERVED_KEYS)
     return next(len(sequence[key]) for key in keys if key in sequence)
 
 
@@ -128,14 +128,12 @@ def _is_sequence(model: Hmm, first: Any) -> bool:
     return False
 
 
-def _other_keys(model: Hmm) -> tuple[str, ...]:
-    return (*model.transition.controls, *RESERVED_KEYS)
-
-
 def _columns(model: Hmm, data: Any) -> dict[str, Any]:
     """Return the columns that the model reads. A recording's commands have keys of their own."""
     found = list(getattr(data, "columns", data))
-    keys = found if is_recorded(data) else [*model.fields, *_other_keys(model)]
+    keys = (
+        found if is_recorded(data) else [*model.fields, *model.transition.controls, *RESERVED_KEYS]
+    )
     columns = {key: data[key] for key in keys if key in data}
     if columns.keys() <= {"ts", "reading_id"}:
         wanted = show(list(model.fields))

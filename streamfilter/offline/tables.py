@@ -15,16 +15,16 @@ from streamfilter.common.arrays import Array, Indices
 from streamfilter.kernels.online import FUSE, OPEN
 from streamfilter.model import holds
 from streamfilter.model.clocks import NO_MOVE, RegularClock
-from streamfilter.model.gaps import Gaps
 from streamfilter.model.hmm import Hmm
+from streamfilter.model.holds import Gaps
 from streamfilter.model.sensor import Channel
 from streamfilter.model.sensors.categorical import Categorical
-from streamfilter.model.sensors.scalar import Scalar
+from streamfilter.model.sensors.numeric import Scalar
 from streamfilter.model.stamps import PER_SECOND, epoch_seconds
 from streamfilter.offline.dataset import Dataset, Updates, ranges, starts_of
-from streamfilter.stream.columns import NOTHING, Placements, place_columns
 from streamfilter.stream.parsing import ReadingParser, parser_of
 from streamfilter.stream.recording import MARKS
+from streamfilter.stream.steps import NOTHING, Placements, place_columns
 
 
 class Irregular(ValueError):
@@ -38,10 +38,9 @@ def from_tables(
 
     Return None if the rows must go one by one, if only to say which of them is wrong.
     """
-    try:
+    with suppress(LookupError, TypeError, ValueError):
         return _from_tables(model, tables, streams)
-    except (LookupError, TypeError, ValueError):
-        return None
+    return None
 
 
 def _from_tables(model: Hmm, tables: Sequence[Any], streams: Sequence[str] | None) -> Dataset:

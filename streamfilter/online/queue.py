@@ -15,8 +15,8 @@ from streamfilter.common.arrays import Array
 from streamfilter.kernels import online
 from streamfilter.kernels.jit import specialised
 from streamfilter.kernels.online import FUSE, LOOK, OPEN
-from streamfilter.model.gaps import Gaps, Segment
 from streamfilter.model.hmm import LISTED_IN_FULL, Hmm
+from streamfilter.model.holds import Gaps, Segment
 from streamfilter.online.buffers import Buffers
 from streamfilter.stream.results import Distribution
 from streamfilter.stream.sink import Request
@@ -35,8 +35,8 @@ class UpdateQueue:
     def __init__(self, model: Hmm, buffers: Buffers, deliver: Callable[..., None]) -> None:
         """`deliver` is given the reports of a queue that has filled up."""
         self._model, self._buffers, self._deliver = model, buffers, deliver
-        names, self._horizons = model.horizons
-        parts, visible = 2 + len(names), len(model.states)
+        self._horizons = model.horizons
+        parts, visible = 2 + len(model.horizon_names), len(model.states)
         self._terms, self._name_rows = _terms(model), _namer(model)
         head = online.REPORT_HEAD + len(model.groups) + len(model.risks)
         width = online.UPDATE_HEAD + model.move_width

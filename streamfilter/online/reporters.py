@@ -7,11 +7,11 @@ import numpy as np
 
 from streamfilter.common.arrays import Array
 from streamfilter.kernels import logprob
-from streamfilter.kernels.ring import Entries, Ring
+from streamfilter.kernels.online import Entries, Ring
 from streamfilter.model.clocks import Cursor
 from streamfilter.model.hmm import Hmm
-from streamfilter.model.reporter import Estimate, Fields, Reporter
 from streamfilter.model.sensor import log_likelihoods
+from streamfilter.model.transition import Estimate, Fields, Reporter
 from streamfilter.offline.decoding import Decoder, gaps_undecodable, undecodable
 from streamfilter.offline.forward_backward import Chunk
 

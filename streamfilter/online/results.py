@@ -1,15 +1,8 @@
 """Making each result, once, from its request and the kernel's report."""
 
-from streamfilter.kernels.online import (
-    BEST,
-    ENTROPY,
-    IMPOSSIBLE,
-    REPORT_HEAD,
-    SMOOTHED_STEP,
-    SMOOTHED_TS,
-    SURPRISE,
-    TOTAL,
-)
+from typing import Any
+
+from streamfilter.kernels.online import REPORT_HEAD
 from streamfilter.model.hmm import Hmm
 from streamfilter.online.alerts import Alerts
 from streamfilter.online.publishing import PublishPolicy
@@ -20,22 +13,22 @@ from streamfilter.stream.sink import MISSED, PUBLISHED, SHOWN, URGENT, Request
 class ResultMaker:
     def __init__(self, model: Hmm, alerts: Alerts, policy: PublishPolicy) -> None:
         self._alerts, self._policy, self._watched = alerts, policy, model.spec.watched
-        self._names = model.name, model.fingerprint, model.states, model.horizons[0], model.groups
+        self._names = model.name, model.fingerprint, model.states, model.horizon_names, model.groups
         self._risks = model.risks
 
     def make(
-        self, requests: list[Request], rows: list[list[float]], distributions: list[Distribution]
+        self, requests: list[Request], rows: list[list[Any]], distributions: list[Distribution]
     ) -> None:
         """Put each result in its request's outcome, after alerts and the policy have seen it."""
         model, fingerprint, states, horizons, groups = self._names
         watched, named = self._watched, iter(distributions)
         for request, row, filtered, probs in zip(requests, rows, named, named):
-            state, fields, best = request.state, request.fields, states[int(row[BEST])]
-            impossible, predicted, smoothed = row[IMPOSSIBLE] > 0.0, {}, None
+            total, surprise, entropy, index, impossible, step, ts = row[:REPORT_HEAD]
+            state, fields, best = request.state, request.fields, states[int(index)]
+            impossible, predicted = impossible > 0.0, {}
             for horizon in horizons:
                 predicted[horizon] = next(named)
-            if row[SMOOTHED_STEP] >= 0.0:
-                smoothed = {"step": int(row[SMOOTHED_STEP]), "ts": row[SMOOTHED_TS], "probs": probs}
+            smoothed = None if step < 0.0 else {"step": int(step), "ts": ts, "probs": probs}
             if fields and "predicted" in fields:
                 predicted |= fields.pop("predicted")
                 added = fields.pop("smoothed")
@@ -49,7 +42,7 @@ class ResultMaker:
                 model, state.name, state.epoch, request.revision, request.step, request.ts,
                 best, filtered, predicted, smoothed,
                 dict(zip(groups, row[REPORT_HEAD:])) if groups else {},
-                row[TOTAL], row[ENTROPY], None if impossible else row[SURPRISE] + 0.0,  # not -0.0
+                total, entropy, None if impossible else surprise + 0.0,  # not -0.0
                 fingerprint, impossible, **fields,
             )  # fmt: skip
             if watched and request.fate != SHOWN:

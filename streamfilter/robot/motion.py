@@ -15,17 +15,15 @@ from streamfilter.common.values import is_missing, number
 from streamfilter.kernels import online
 from streamfilter.model.clocks import Clock
 from streamfilter.model.hmm import Hmm
-from streamfilter.model.reporter import Reporter
 from streamfilter.model.spec import HmmSpec
-from streamfilter.model.transition import Sample, Transition
+from streamfilter.model.transition import Reporter, Sample, Transition
 from streamfilter.model.transitions.dense import discrete_clock
 from streamfilter.model.transitions.sparse import Sparse, Step
 from streamfilter.robot import simulator
 from streamfilter.robot.kernels import diffusion
 from streamfilter.robot.lattice import Lattice, default_buffer, default_lag, lay_out
 from streamfilter.robot.odometry import Odometer
-from streamfilter.robot.pose import Locator
-from streamfilter.robot.reporter import PoseReporter, entry_pose
+from streamfilter.robot.pose import Locator, PoseReporter, entry_pose
 from streamfilter.robot.sensor import PoseSensor
 from streamfilter.robot.spec import Deviation, GridSpec, Metres
 

@@ -4,13 +4,13 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from streamfilter.common.arrays import Array, Indices
-from streamfilter.common.errors import Rejected, SpecError, show
+from streamfilter.common.errors import SpecError
 from streamfilter.common.values import NO_EVIDENCE, Parser, is_missing, with_sentinels
 from streamfilter.model.sensor import Scorer, Sensor
+from streamfilter.model.sensors.vector import unwrapped
 from streamfilter.model.transition import Transition
 from streamfilter.robot.lattice import START, Lattice, Pose, lattice_of
 from streamfilter.robot.odometry import Seen, View
@@ -43,8 +43,8 @@ class PoseSensor(Sensor):
         views_of = self.view_parser()
 
         def parse(raw: Any) -> list[View] | None:
-            if isinstance(raw, str):
-                raw = _decoded(raw)
+            if isinstance(raw, str):  # as from a CSV cell
+                raw = None if raw.strip().lower() in NO_EVIDENCE else unwrapped(raw)
             if raw is None or (isinstance(raw, float) and raw != raw):
                 return None
             return views_of(raw) or None
@@ -78,15 +78,3 @@ class PoseSensor(Sensor):
         if self.hold:
             raise SpecError("does not apply to a robot's sensor. Remove it.", "hold")
         return lattice
-
-
-def _decoded(text: str) -> Any:
-    """Read a value that came as text, as one from a CSV cell does."""
-    if text.strip().lower() in NO_EVIDENCE:
-        return None
-    if not text.lstrip().startswith(("[", "{")):
-        return text
-    try:
-        return msgspec.json.decode(text)
-    except (msgspec.DecodeError, RecursionError):
-        raise Rejected("bad_value", f"{show(text)} is not JSON") from None

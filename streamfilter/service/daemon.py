@@ -2,18 +2,19 @@
 
 import asyncio
 import logging
-import random
 import secrets
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
 
 import msgspec
 
 from streamfilter.common.errors import ConfigError, Failure
 from streamfilter.service.discovery import PAGE, rediscover
+from streamfilter.service.host import Host, Setup, load_setup
 from streamfilter.service.intake import BATCH_MESSAGES, Intake
 from streamfilter.service.mqtt.address import Address
 from streamfilter.service.mqtt.connection import BrokerError, Connection, connect
@@ -21,34 +22,32 @@ from streamfilter.service.mqtt.inbox import Publication
 from streamfilter.service.processor import Processor
 from streamfilter.service.recorder import Recorder
 from streamfilter.service.reports import Report
-from streamfilter.service.setup import Setup, load_setup
 from streamfilter.service.stats import Contained, Stats
 from streamfilter.service.store.base import Changes, Store
-from streamfilter.stream.inputs import Input, Kind
+from streamfilter.stream.inputs import Input, Key, Kind
 
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.1
-FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.1, 5.0
+RETRY_SECONDS = 0.1, 5.0  # the first and the longest
 STOP_SECONDS = 5.0
 # Over MQTT 3.1.1 a broker does not state its size limit: it hangs up on what is too large.
 LARGE_MESSAGE_BYTES, TRIES_FOR_A_LARGE_MESSAGE = 1 << 14, 6
 
 
-class Daemon:
+class Daemon(Host):
     def __init__(self, setup: Setup, store: Store, stats: Stats) -> None:
-        self.setup, self.stats, self._store = setup, stats, store
+        super().__init__(setup, stats)
+        self._store = store
         # 23 letters and digits are all that every broker must accept.
         self.client_id = (store.metadata("client_id") or b"streamfilter%s" % _token()).decode()
         store.commit(Changes(metadata={"client_id": self.client_id.encode()}))
         self._intake = Intake(f"{setup.spec.prefix}/marker/{self.client_id}", stats)
         self.processor = Processor(store, self._intake.receipts, stats)
-        self.observers: list[Callable[[Report], None]] = []  # told of each committed batch
         self._commands: list[Input] = []
         self._outbox: deque[Publication] = deque()
         self._rediscovery: Iterator[list[Publication]] = iter(())
         self._stuck: tuple[Publication | None, int] = (None, 0)
-        self._stopping = asyncio.Event()
         self._reload_wanted = False
         if report := self.processor.recover(setup.spec, setup.models):
             self._enqueue(report)
@@ -61,21 +60,31 @@ class Daemon:
         }
 
     def stop(self) -> None:
-        self._stopping.set()
+        super().stop()
         self._intake.inbox.changed.set()
 
     def reload(self) -> None:
         self._reload_wanted = True
         self._intake.inbox.changed.set()
 
-    def command(self, model: str, stream: str, payload: bytes) -> None:
-        """Take a command as if it had come on the `cmd` topic."""
+    async def streams(self) -> AsyncIterator[Key]:
+        for key in self.processor.streams():
+            yield key
+
+    async def snapshot(self, model: str, stream: str) -> bytes | None:
+        return self.processor.snapshot(model, stream)
+
+    async def command(self, model: str, stream: str, payload: bytes) -> None:
+        # It would wait for the broker, and a reset must not strike long after it was asked for.
+        if not self.stats.online:
+            raise Failure(f"the daemon is not connected to its broker ({self.stats.problem})")
         self._commands.append(Input(Kind.COMMAND, model, stream, payload))
         self._intake.inbox.changed.set()
 
     async def run(self, address: Address, persistent: bool = True) -> None:
         """Serve until `stop`. `persistent` says that the broker should remember our session."""
-        work = asyncio.create_task(self._stay_connected(address, persistent))
+        attempt = partial(self._connection, address, persistent)
+        work = asyncio.create_task(self._keep_trying(attempt, *RETRY_SECONDS))
         stop = asyncio.create_task(self._stopping.wait())
         try:
             await asyncio.wait([work, stop], return_when=asyncio.FIRST_COMPLETED)
@@ -89,32 +98,26 @@ class Daemon:
             self._settle()
             self.processor.save_all()
 
-    async def _stay_connected(self, address: Address, persistent: bool) -> None:
-        delay, status = FIRST_RETRY_SECONDS, f"{self.setup.spec.prefix}/status"
-        while not self._stopping.is_set():
-            began = time.monotonic()
-            try:
-                async with connect(address, self._intake.inbox, self.client_id, status) as link:
-                    await self._begin(link, persistent)
-                    await link.send(deque([(status, b"online", True)]))
-                    self.stats.online, self.stats.problem = True, ""
-                    log.info("online at %s (MQTT %s)", address, link.version)
-                    await self._serve(link)
-                    if self._stopping.is_set():
-                        await link.send(deque([(status, b"offline", True)]))
-            except BrokerError as error:
-                self.stats.online, self.stats.problem = False, f"{address}: {error}"
-                log.error("%s; trying again", self.stats.problem)
-                self._give_up_on_a_message_that_ends_every_connection()
-                if time.monotonic() - began > LONGEST_RETRY_SECONDS:
-                    delay = FIRST_RETRY_SECONDS
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._stopping.wait(), delay * random.uniform(0.5, 1))
-                delay = min(2 * delay, LONGEST_RETRY_SECONDS)
+    async def _connection(self, address: Address, persistent: bool) -> str | None:
+        """Serve on one connection. Return the problem that ended it, if any."""
+        status = f"{self.setup.spec.prefix}/status"
+        try:
+            async with connect(address, self._intake.inbox, self.client_id, status) as link:
+                await self._begin(link, persistent)
+                await link.send(deque([(status, b"online", True)]))
+                self.stats.online, self.stats.problem = True, ""
+                log.info("online at %s (MQTT %s)", address, link.version)
+                await self._serve(link)
+                if self._stopping.is_set():
+                    await link.send(deque([(status, b"offline", True)]))
+        except BrokerError as error:
+            self._give_up_on_a_message_that_ends_every_connection()
+            return f"{address}: {error}"
+        return None
 
     async def _begin(self, link: Connection, persistent: bool) -> None:
         self.stats.connections += 1
-        link.on_refusal = self._refused
+        link.on_refusal = self.stats.refused
         if not link.session_present:
             # Packet ids start again with the session, so the old ones would match by accident.
             self._intake.receipts.clear()
@@ -233,17 +236,15 @@ class Daemon:
         payload = msgspec.json.encode({"error": "session_lost", "detail": detail})
         await link.send(deque([(f"{self.setup.spec.prefix}/error", payload, False)]))
 
-    def _refused(self, message: Publication, cause: str) -> None:
-        self.stats.dropped["refused_by_broker"] += 1
-        log.error("the broker refused a message on %s: %s", message[0], cause)
-
     def _give_up_on_a_message_that_ends_every_connection(self) -> None:
         tried, tries = self._stuck
         if tried is None:
             return
         tries = tries + 1 if self._outbox and self._outbox[0] is tried else 0
         if tries >= TRIES_FOR_A_LARGE_MESSAGE and len(tried[1]) > LARGE_MESSAGE_BYTES:
-            self._refused(self._outbox.popleft(), f"it hangs up on these {len(tried[1]):,} bytes")
+            self.stats.refused(
+                self._outbox.popleft(), f"it hangs up on these {len(tried[1]):,} bytes"
+            )
             tries = 0
         self._stuck = (None, tries)
 

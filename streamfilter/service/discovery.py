@@ -16,7 +16,7 @@ import msgspec
 from streamfilter.common.errors import SpecError, suggest
 from streamfilter.config.schema import HomeAssistantSpec
 from streamfilter.model.hmm import Hmm
-from streamfilter.online.bank import FilterBank
+from streamfilter.online.engine import FilterBank
 from streamfilter.service.mqtt.inbox import Publication
 from streamfilter.service.processor import Processor
 from streamfilter.stream.results import Result

@@ -10,6 +10,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from streamfilter.common.errors import Failure
+from streamfilter.service.mqtt.inbox import Publication
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
@@ -52,14 +55,15 @@ class Stats(Collector):
         for name, (meaning, read) in self.gauges.items():
             yield GaugeMetricFamily(f"streamfilter_{name}", meaning, read())
 
+    def refused(self, message: Publication, cause: str) -> None:
+        self.dropped["refused_by_broker"] += 1
+        log.error("the broker refused a message on %s: %s", message[0], cause)
+
     def registry(self) -> CollectorRegistry:
         registry = CollectorRegistry()
         registry.register(self)
         ProcessCollector(registry=registry)
         return registry
-
-
-log = logging.getLogger(__name__)
 
 
 class Contained:

@@ -1,14 +1,18 @@
-"""Checking a decoded reading against its model, before anything is changed."""
+"""Checking a decoded reading or command against its model, before anything is changed."""
 
 import hashlib
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
+from pydantic import TypeAdapter
 
 from streamfilter.common import limits
-from streamfilter.common.errors import Rejected, show
+from streamfilter.common.arrays import Array
+from streamfilter.common.errors import Rejected, SpecError, show, suggest
+from streamfilter.common.schema import PerState, Probability, as_text, distribution, validated
 from streamfilter.common.values import is_missing, number, spelling
 from streamfilter.model.clocks import Reading
 from streamfilter.model.hmm import Hmm
@@ -68,19 +72,11 @@ class ReadingParser:
         identifier = fields["reading_id"]
         if is_missing(identifier) or identifier == "":
             return None
-        if (
-            not isinstance(identifier, str | int | float)
-            or len(str(identifier)) > limits.NAME_BYTES
-        ):
+        plain = isinstance(identifier, str | int | float)
+        if not plain or len(str(identifier)) > limits.NAME_BYTES:
             raise Rejected("bad_reading", f"reading_id {show(identifier)} is not a short id")
-        stamp = spelling(fields.get("ts"))
-        content = (
-            ascii(str(identifier)),
-            ascii(stamp),
-            reading.steps,
-            reading.control,
-            reading.values,
-        )
+        written = ascii(str(identifier)), ascii(spelling(fields.get("ts")))
+        content = (*written, reading.steps, reading.control, reading.values)
         return hashlib.blake2b(msgspec.msgpack.encode(content), digest_size=DIGEST_BYTES).digest()
 
     def steps(self, raw: Any) -> int:
@@ -99,3 +95,42 @@ class ReadingParser:
 
 
 parser_of = lru_cache(maxsize=64)(ReadingParser)  # it has no state, and a small job is short
+
+
+OPS = ("reset", "set", "forget", "ack")
+_PROBABILITIES: TypeAdapter[Any] = TypeAdapter(PerState[Probability])
+
+
+class Command(NamedTuple):
+    op: str
+    belief: Array | None = None  # for `set`
+    alert: str | None = None  # for `ack`; None means all
+
+
+def read_command(model: Hmm, data: Any) -> Command:
+    """Check a decoded command against its model, or raise Rejected."""
+    op = data.get("op") if isinstance(data, dict) else None
+    if op not in OPS:
+        raise Rejected("bad_command", f'{show(data)} has no known "op". Use one of {list(OPS)}')
+    alert = data.get("alert")
+    belief = _stated_belief(model, data) if op == "set" else None
+    return Command(op, belief, None if alert is None else str(as_text(alert)))
+
+
+def _stated_belief(model: Hmm, command: dict[str, Any]) -> Array:
+    try:
+        if "probs" in command:
+            probs = validated(_PROBABILITIES, command["probs"], "probs")
+            return distribution(probs, model.states, "the list", "probs")
+    except SpecError as error:
+        raise Rejected("bad_command", str(error)) from None
+    if "state" not in command:
+        return model.transition.stated_belief(command)
+    state = str(as_text(command["state"]))
+    if state not in model.state_index:
+        raise Rejected(
+            "bad_command", f"unknown state {show(state)}. {suggest(state, model.states)}"
+        )
+    belief = np.zeros(len(model.states))
+    belief[model.state_index[state]] = 1.0
+    return belief

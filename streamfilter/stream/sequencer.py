@@ -16,11 +16,9 @@ from streamfilter.common.values import UNAVAILABLE, is_missing
 from streamfilter.model.clocks import Cursor, Reading
 from streamfilter.model.hmm import Hmm
 from streamfilter.model.stamps import FUTURE_SECONDS
-from streamfilter.stream import clock_jumps
-from streamfilter.stream.commands import read_command
 from streamfilter.stream.inputs import Kind
-from streamfilter.stream.late import ReorderBuffer
-from streamfilter.stream.parsing import DIGEST_BYTES, parser_of
+from streamfilter.stream.late import ReorderBuffer, has_jumped, usual_delay_if_live
+from streamfilter.stream.parsing import DIGEST_BYTES, parser_of, read_command
 from streamfilter.stream.results import Outcome
 from streamfilter.stream.silence import SETTLE_SECONDS, Silence
 from streamfilter.stream.sink import (
@@ -212,7 +210,7 @@ class Sequencer:
                 return self._late(state, reading, now, further)
             else:
                 # If this turns out to be history after all, it is muted like any other backfill.
-                usual = clock_jumps.usual_delay_if_live(state)
+                usual = usual_delay_if_live(state)
                 fresh = Pace(now - reading.ts, reading.ts, reading.ts, usual)
                 if self._reorder.is_lone(state, reading.ts):
                     return self._after_stray(state, reading, now, fresh)
@@ -249,7 +247,7 @@ class Sequencer:
 
     def _has_jumped(self, state: StreamState, ts: float, now: float, further: bool) -> bool:
         refusal = self._reorder.refusal(state, ts)
-        jumped = clock_jumps.has_jumped(self._model, state, ts, now, refusal is None, further)
+        jumped = has_jumped(self._model, state, ts, now, refusal is None, further)
         if refusal and not jumped:
             raise refusal
         return jumped

@@ -68,16 +68,12 @@ class Sink(ABC):
 
     def end(self, state: StreamState, now: float, clearing: str | None) -> None:
         """End an epoch. `clearing` is the reason to clear its alerts, if there is one."""
-        return None
 
     def acknowledge(self, state: StreamState | None, alert: str | None) -> None:
         """Acknowledge one raised alert or all of them, or raise Rejected."""
-        return None
 
     def wake(self, state: StreamState, now: float, outcome: Outcome) -> None:
         """Take a timer that brought no heartbeat."""
-        return None
 
     def complete(self) -> None:
         """Make the results that have been requested."""
-        return None

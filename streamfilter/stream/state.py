@@ -20,7 +20,7 @@ class Pace(Struct, array_like=True, gc=False):
 
 
 class Lapse(Struct, array_like=True, gc=False):
-    """A run of readings that rise, and yet lie behind the stream. See clock_jumps.py."""
+    """A run of readings that rise, and yet lie behind the stream. See late.py."""
 
     first_ts: float
     first_arrival: float

@@ -11,17 +11,20 @@ import msgspec
 from msgspec import Struct
 
 from streamfilter.common.errors import Failure, Rejected
+from streamfilter.robot.lattice import lattice_of
+from streamfilter.service.host import Host
 from streamfilter.service.reports import Handled, Report
 from streamfilter.service.throttle import Throttle
 from streamfilter.stream.inputs import REFUSED, Input, Key, Kind, publishable
-from streamfilter.web.host import Host
-from streamfilter.web.index import StreamIndex
-from streamfilter.web.listing import Page, Query, merged
+from streamfilter.web.index import Page, Query, StreamIndex, merged
 from streamfilter.web.pacer import Pacer, once_in_a_thread
-from streamfilter.web.views import buffer
-from streamfilter.web.views.copy import StreamCopy
-from streamfilter.web.views.history import RecentHistory
-from streamfilter.web.views.stream import stream_view
+from streamfilter.web.views.copy import (
+    StreamCopy,
+    warm,
+)
+from streamfilter.web.views.grid import place_view
+from streamfilter.web.views.history import Point, RecentHistory
+from streamfilter.web.views.timeline import timeline
 
 log = logging.getLogger(__name__)
 
@@ -73,9 +76,9 @@ class Monitor:
         # Results a second that go into history. A faster feed is sampled.
         self._recording, self._recording_watched = Throttle(500, 2000), Throttle(100, 500)
         self._surveyed = False
-        self._warm = once_in_a_thread(buffer.warm)
-        host.observe(self._observe)
-        host.answer_with(self._answer)
+        self._warm = once_in_a_thread(warm)
+        host.observers.append(self._observe)
+        host.answerer = self._answer
 
     async def run(self) -> None:
         """Read the stored streams at the start, and again when the config or their home changes."""
@@ -251,3 +254,10 @@ def _rejection(at: float, source: Input, error: Rejected) -> dict[str, Any]:
         "detail": error.detail,
         "payload": source.payload.decode(errors="replace"),
     }
+
+
+def stream_view(copy: StreamCopy, points: list[Point], heard: float | None) -> dict[str, Any]:
+    view = {"result": copy.result(), "heard": heard}
+    if lattice := lattice_of(copy.model.transition):
+        return view | {"grid": place_view(copy, lattice, points)}
+    return view | {"timeline": timeline(copy, points)}

@@ -19,14 +19,12 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from streamfilter.common.errors import Failure, Rejected
+from streamfilter.service.host import Host
 from streamfilter.service.stats import Stats
-from streamfilter.web.documents import Documents
-from streamfilter.web.guard import Guard
-from streamfilter.web.host import Host
-from streamfilter.web.listener import Listener
+from streamfilter.web.guard import Guard, Listener
 from streamfilter.web.monitor import Monitor
 from streamfilter.web.pacer import Pacer
-from streamfilter.web.routes import Api, refusal
+from streamfilter.web.routes import Api, Documents, refusal
 from streamfilter.web.views.health import Health
 
 log = logging.getLogger(__name__)

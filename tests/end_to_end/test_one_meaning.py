@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import streamfilter
-from streamfilter.online.bank import FilterBank
+from streamfilter.online.engine import FilterBank
 from streamfilter.stream.inputs import Input, Kind
 from streamfilter.stream.recording import Row, read_recorded
 from tests.brokers import Client, Daemon, until

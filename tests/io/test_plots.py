@@ -3,8 +3,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from streamfilter.io.plots.timeline import BINS, BeliefPlot, Series
-from streamfilter.io.plots.training import draw_calibration, draw_convergence
+from streamfilter.io.plots import BINS, BeliefPlot, Series, draw_calibration, draw_convergence
 from tests.support import hmm, write_config
 
 

@@ -249,7 +249,7 @@ def test_sequences_follow_streams_across_files_and_split_at_resets(tmp_path, wea
     (tmp_path / "1.csv").write_text("stream,temp,ts\na,1,1\nb,5,1\n")
     (tmp_path / "2.jsonl").write_text("\n".join(map(json.dumps, recorded)))
     data = Data([str(tmp_path / "1.csv"), str(tmp_path / "2.jsonl")], Layout())
-    dataset = data.datasets({"m": hmm(**weather)})["m"]
+    [dataset] = data.datasets({"m": hmm(**weather)}).values()
     temps, stamps = dataset.values[1], dataset.updates.stamps
     assert [(name, [*zip(temps[own], stamps[own])]) for _, name, own in dataset.named()] == [
         ("a", [(1, 1), (2, 50)]),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from streamfilter.config.load import read_config
-from streamfilter.learning.metrics import measure
+from streamfilter.learning.evaluate import measure
 from tests.support import CONFIGS, recording, write_config
 
 

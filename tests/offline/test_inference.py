@@ -221,7 +221,7 @@ def test_checkpoints_change_nothing(monkeypatch):
 
     whole = answers()
     chunks = ForwardBackward.chunks
-    monkeypatch.setattr(ForwardBackward, "chunks", lambda self, _floats: chunks(self, 3 * 7))
+    monkeypatch.setattr(ForwardBackward, "chunks", lambda self, *_: chunks(self, 3 * 7))
     close(answers(), whole)
 
 

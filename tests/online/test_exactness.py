@@ -7,7 +7,7 @@ from scipy import stats
 
 import streamfilter
 from streamfilter.api import Stream
-from streamfilter.online.bank import FilterBank
+from streamfilter.online.engine import FilterBank
 from streamfilter.stream.inputs import Kind
 from tests.oracles.reference import enumerate_paths, forward_backward, log
 from tests.support import CONFIGS, hmm, vector

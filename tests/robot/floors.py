@@ -5,7 +5,7 @@ import math
 import numpy as np
 from PIL import Image
 
-from streamfilter.api.stream import Stream
+from streamfilter.api import Stream
 from tests.support import hmm
 
 SHADES = {".": 254, "#": 0, "?": 205}

@@ -86,7 +86,7 @@ def test_a_changed_map_means_changed_states(tmp_path):
 
 def test_the_largest_grids_defaults_stay_small():
     model = hmm(grid={"bounds": [0, 0, 100, 100], "cell": 0.5, "headings": 100})
-    assert (len(model.states), model.lag, model.horizons[0]) == (4_000_000, 0, [])
+    assert (len(model.states), model.lag, model.horizon_names) == (4_000_000, 0, [])
     assert model.stream_bytes < 200e6
 
 

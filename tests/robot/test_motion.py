@@ -9,7 +9,7 @@ import pytest
 from streamfilter.common.errors import Rejected
 from streamfilter.kernels import logprob
 from streamfilter.kernels.chain import pull_once, push_once
-from streamfilter.online.bank import FilterBank
+from streamfilter.online.engine import FilterBank
 from streamfilter.robot.simulator import wander
 from tests.oracles import reference
 from tests.robot.floors import EXACT, NOW, distance, driving, placed, room, run, write_map

@@ -10,9 +10,9 @@ import pytest
 
 from streamfilter.service import daemon as daemon_module
 from streamfilter.service.daemon import Daemon
+from streamfilter.service.host import load_setup
 from streamfilter.service.mqtt.connection import BrokerError
 from streamfilter.service.mqtt.inbox import Delivery
-from streamfilter.service.setup import load_setup
 from streamfilter.service.stats import Stats
 from streamfilter.service.store.sqlite import SqliteStore
 from tests.support import write_config
@@ -124,7 +124,7 @@ def simulate(tmp_path, monkeypatch):
     # Room for two streams and a short journal, so that saving and eviction happen throughout.
     setup = load_setup(write_config(tmp_path, MODELS, limits={"memory": 12_000}), Stats())
     monkeypatch.setattr(SqliteStore, "replay_seconds", 0.001)
-    monkeypatch.setattr(daemon_module, "FIRST_RETRY_SECONDS", 0)
+    monkeypatch.setattr(daemon_module, "RETRY_SECONDS", (0, 0))
     runs = iter(range(10**6))
 
     def run(messages, fault=lambda moment: None, seed=0):

@@ -5,8 +5,7 @@ import socket
 import pytest
 
 from streamfilter.common.errors import ConfigError, Failure
-from streamfilter.web import listener
-from streamfilter.web.listener import TOKEN_VARIABLE, listener_of
+from streamfilter.web.guard import TOKEN_VARIABLE, listener_of
 from tests.web.site import WEATHER, serving
 
 TOKEN = "0123456789abcdef-token"
@@ -38,7 +37,7 @@ def test_a_bad_address_is_explained(option):
 def test_only_the_default_port_gives_way(monkeypatch, caplog):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        monkeypatch.setattr(listener, "DEFAULT_PORT", port)
+        monkeypatch.setattr("streamfilter.web.guard.DEFAULT_PORT", port)
         with listener_of(None).open() as other:
             assert other.getsockname()[0] == "127.0.0.1"
         assert "is taken" in caplog.text

@@ -7,8 +7,7 @@ import pytest
 from streamfilter.online.engine import Engine
 from streamfilter.stream.inputs import Kind
 from streamfilter.stream.results import Result
-from streamfilter.web.index import StreamIndex
-from streamfilter.web.listing import Query, merged
+from streamfilter.web.index import Query, StreamIndex, merged
 from streamfilter.web.views import history
 from tests.support import hmm
 from tests.web.site import WEATHER

@@ -13,10 +13,10 @@ from streamfilter.config.load import read_config
 from streamfilter.offline.simulation import Simulator
 from streamfilter.online.engine import Engine
 from streamfilter.stream.inputs import Kind
+from streamfilter.web.monitor import stream_view
 from streamfilter.web.views.copy import StreamCopy
 from streamfilter.web.views.history import RecentHistory
 from streamfilter.web.views.model import model_view
-from streamfilter.web.views.stream import stream_view
 from tests.support import CONFIGS, hmm
 from tests.web.site import PATIENT, WEATHER
 

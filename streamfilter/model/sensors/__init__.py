@@ -1,1 +1,1 @@
-"""Sensor families: each is one class in one file. config/families.py lists them."""
+"""Sensor families: each is one class in one file. config/schema.py lists them."""

@@ -98,12 +98,8 @@ def moments(
             weight = table[layer, cell]
             dx = centres[0, cell] - peak_x + places[layer, 0]
             dy = centres[1, cell] - peak_y + places[layer, 1]
-            mass, x, y, turn = (
-                mass + weight,
-                x + weight * dx,
-                y + weight * dy,
-                turn + weight * turned,
-            )
+            mass, turn = mass + weight, turn + weight * turned
+            x, y = x + weight * dx, y + weight * dy
             squares += weight * (dx * dx + dy * dy)
             turn_squares += weight * turned * turned
     x, y, turn = x / mass, y / mass, turn / mass

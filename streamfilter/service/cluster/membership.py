@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from streamfilter.config.schema import ConfigSpec
 from streamfilter.service.store.base import FORMAT, StoreError
-from streamfilter.service.store.database import TABLES, Database, Locked, Unavailable
+from streamfilter.service.store.postgres import TABLES, Database, Locked, Unavailable
 
 # How long after the last of its workers has gone a config may be replaced.
 CONFIG_SECONDS = 5

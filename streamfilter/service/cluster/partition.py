@@ -8,23 +8,28 @@ from itertools import chain, islice
 from operator import attrgetter
 
 from streamfilter.config.schema import ConfigSpec
-from streamfilter.service.cluster.batches import Marks, decode_place, encode, unpack
-from streamfilter.service.cluster.link import Link
+from streamfilter.service.cluster.link import START, Link, LogReader, arrival
 from streamfilter.service.cluster.outlet import Outlet
-from streamfilter.service.cluster.reader import START, LogReader, arrival
-from streamfilter.service.cluster.rekey import Rekeyer
+from streamfilter.service.cluster.rekey import (
+    CURRENT_SECONDS,
+    NEWS_SECONDS,
+    Marks,
+    Rekeyer,
+    Watermark,
+    decode_place,
+    encode,
+    unpack,
+)
 from streamfilter.service.cluster.topology import Topology
-from streamfilter.service.cluster.watermark import CURRENT_SECONDS, NEWS_SECONDS, Watermark
 from streamfilter.service.discovery import PAGE, rediscover
+from streamfilter.service.host import Setup
 from streamfilter.service.intake import BATCH_MESSAGES
 from streamfilter.service.mqtt.inbox import Publication
 from streamfilter.service.processor import Processor
 from streamfilter.service.reports import Report
-from streamfilter.service.setup import Setup
 from streamfilter.service.stats import Stats
 from streamfilter.service.store.base import Changes
-from streamfilter.service.store.database import Database
-from streamfilter.service.store.postgres import Fenced, PostgresStore
+from streamfilter.service.store.postgres import Database, Fenced, PostgresStore
 from streamfilter.stream.inputs import Input
 
 TICK_SECONDS = 0.2

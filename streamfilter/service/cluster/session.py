@@ -8,9 +8,9 @@ from contextlib import suppress
 from rstream.schema import ConsumerUpdateResponse
 
 from streamfilter.service.cluster.membership import Membership
+from streamfilter.service.cluster.nodes import Peers
+from streamfilter.service.cluster.outlet import SharedStatus
 from streamfilter.service.cluster.partition import POLL_SECONDS, Means, Partition
-from streamfilter.service.cluster.peers import Peers
-from streamfilter.service.cluster.status import SharedStatus
 from streamfilter.service.store.postgres import Fenced
 
 log = logging.getLogger(__name__)
@@ -21,14 +21,9 @@ ORPHAN_SECONDS = 2.0
 
 class Session:
     def __init__(
-        self, means: Means, membership: Membership, shared_status: SharedStatus, peers: Peers
+        self, means: Means, membership: Membership, status: SharedStatus, peers: Peers
     ) -> None:
-        self.means, self.membership, self.peers, self._beacon = (
-            means,
-            membership,
-            peers,
-            shared_status,
-        )
+        self.means, self.membership, self.peers, self._status = means, membership, peers, status
         self.partitions: dict[int, Partition] = {}
         self.changed_at = time.monotonic_ns()  # when we last took or gave up a partition
         self._logged: list[int] = []
@@ -51,7 +46,7 @@ class Session:
         try:
             async with self._tasks as tasks:
                 chores = [*map(self._follow, self._leases), self._hurry()]
-                chores.append(self._beacon.keep_online(self._rediscover))
+                chores.append(self._status.keep_online(self._rediscover))
                 endless = [tasks.create_task(chore) for chore in chores]
                 while not stopping.is_set():
                     await self._survey()
@@ -63,7 +58,7 @@ class Session:
                     partition.leave()
         except ExceptionGroup as failures:
             raise _first(failures) from None
-        await self._beacon.go_offline()
+        await self._status.go_offline()
 
     def _rediscover(self) -> None:
         for partition in self.partitions.values():

@@ -1,81 +1,101 @@
 """A worker. After any failure it drops all that it holds and joins again, as after a crash."""
 
-import asyncio
 import itertools
 import logging
 import math
 import random
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
-from streamfilter.common.errors import ConfigError
-from streamfilter.service.cluster.amqp import opened
+from streamfilter.common.errors import ConfigError, Failure
 from streamfilter.service.cluster.link import linked
 from streamfilter.service.cluster.membership import Membership
-from streamfilter.service.cluster.names import check_topics
-from streamfilter.service.cluster.nodes import Node
-from streamfilter.service.cluster.outlet import Outlet
+from streamfilter.service.cluster.nodes import Node, Peers, opened
+from streamfilter.service.cluster.outlet import Outlet, status_connection
 from streamfilter.service.cluster.partition import Means, Partition
-from streamfilter.service.cluster.peers import Peers
+from streamfilter.service.cluster.rekey import Watermark, partition_of
 from streamfilter.service.cluster.session import Session
-from streamfilter.service.cluster.status import status_connection
-from streamfilter.service.cluster.topology import Topology
-from streamfilter.service.cluster.watermark import Watermark
+from streamfilter.service.cluster.topology import Topology, check_topics
+from streamfilter.service.host import Host, Setup
 from streamfilter.service.mqtt.connection import BrokerError, connect
-from streamfilter.service.reports import Report
-from streamfilter.service.setup import Setup
 from streamfilter.service.stats import Stats
-from streamfilter.service.store.database import Unavailable, connected
+from streamfilter.service.store.postgres import Unavailable, connected
+from streamfilter.stream.inputs import Key
 
 log = logging.getLogger(__name__)
-FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.2, 2.0
+RETRY_SECONDS = 0.2, 2.0  # the first and the longest
 
 
-class Worker:
+class Worker(Host):
     def __init__(
         self, name: str, setup: Setup, stats: Stats, nodes: list[Node], database: dict[str, Any]
     ) -> None:
         check_topics(setup)
         if setup.spec.record:
             raise ConfigError(f"{setup.path}: record: workers cannot record. Leave it out.")
-        self.name, self.setup, self.stats = name, setup, stats
-        self.observers: list[Callable[[Report], None]] = []  # told of each committed batch
-        self.answerer: Callable[[bytes], Awaitable[bytes]] | None = None  # for dashboards
+        super().__init__(setup, stats)
+        self.name = name
         self.session: Session | None = None
         self._nodes, self._database = random.sample(nodes, len(nodes)), database
         self._status = f"{setup.spec.prefix}/status/{name}"
-        self._stopping = asyncio.Event()
         # These log each failure again as a traceback, and at some levels the credentials.
         for library in ("rstream", "aiormq", "aio_pika"):
             logging.getLogger(library).setLevel(logging.CRITICAL)
         self._add_gauges()
-
-    def stop(self) -> None:
-        self._stopping.set()
 
     def reload(self) -> None:
         log.warning("not reloaded: start workers on the new config, then stop these")
 
     async def run(self) -> None:
         """Serve until `stop`, trying each node in turn."""
-        delay = FIRST_RETRY_SECONDS
-        for node in itertools.cycle(self._nodes):
-            began = time.monotonic()
+        nodes = itertools.cycle(self._nodes)
+
+        async def attempt() -> str | None:
             try:
-                await self._serve(node)
+                await self._serve(node := next(nodes))
             except (BrokerError, Unavailable) as error:
-                where = f"{node.mqtt}: " if isinstance(error, BrokerError) else ""
-                self.stats.problem = f"{where}{error}"
-                log.error("%s; trying again", self.stats.problem)
-            if time.monotonic() - began > 2 * LONGEST_RETRY_SECONDS:
-                delay = FIRST_RETRY_SECONDS
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._stopping.wait(), delay * random.uniform(0.5, 1))
-            if self._stopping.is_set():
-                return
-            delay = min(2 * delay, LONGEST_RETRY_SECONDS)
+                return f"{node.mqtt}: {error}" if isinstance(error, BrokerError) else str(error)
+            return None
+
+        await self._keep_trying(attempt, *RETRY_SECONDS)
+
+    @property
+    def generation(self) -> int:
+        return self.session.changed_at if self.session else 0
+
+    async def streams(self) -> AsyncIterator[Key]:
+        if not (session := self.session):
+            return
+        for partition in list(session.partitions.values()):
+            try:
+                keys: list[Key] = await session.means.database.run(
+                    list, partition.processor.streams()
+                )
+            except Unavailable:
+                continue  # we have lost it, so `generation` is about to change
+            for key in keys:
+                yield key
+
+    async def snapshot(self, model: str, stream: str) -> bytes | None:
+        number = partition_of(model, stream, self.setup.spec.cluster.partitions)
+        session = self.session
+        if not session or not (partition := session.partitions.get(number)):
+            return None
+        return await session.means.database.run(partition.processor.snapshot, model, stream)
+
+    async def command(self, model: str, stream: str, payload: bytes) -> None:
+        if not (session := self.session):
+            raise Failure(f"the command was not sent: {self.stats.problem}")
+        try:
+            topic = f"{self.setup.spec.prefix}/cmd/{model}/{stream}"
+            await session.means.outlet.send([(topic, payload, False)])
+        except BrokerError as error:
+            raise Failure(f"the command may not have been sent: {error}") from None
+
+    async def ask_all(self, question: bytes) -> list[bytes | None]:
+        return await self.session.peers.ask_all(question) if self.session else [None]
 
     async def _serve(self, node: Node) -> None:
         async with self._connected(node) as session:

@@ -9,8 +9,7 @@ import msgspec
 from streamfilter.model.hmm import Hmm
 from streamfilter.model.stamps import PER_SECOND
 from streamfilter.service.mqtt.inbox import Publication
-from streamfilter.service.sources.paths import Steps, plain_steps
-from streamfilter.service.sources.source import Source
+from streamfilter.service.sources.source import Source, Steps, plain_steps
 
 
 class PayloadEncoder:

@@ -2,9 +2,12 @@
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
+
+import jmespath
+from jmespath.exceptions import JMESPathError, JMESPathTypeError
 
 from streamfilter.common import limits
 from streamfilter.common.errors import Rejected, show
@@ -12,9 +15,80 @@ from streamfilter.common.schema import as_text
 from streamfilter.model.hmm import Hmm
 from streamfilter.model.sources import SourceSpec
 from streamfilter.model.stamps import PER_SECOND, StampReader
-from streamfilter.service.sources import senml
-from streamfilter.service.sources.paths import Picker, follow, picker
 from streamfilter.service.sources.topics import Pattern
+
+Picker = Callable[[Any], Any]  # returns None where the payload has no such part
+Steps = tuple[str | int, ...]
+
+
+def picker(expression: str) -> Picker:
+    # Interpreting an expression costs as much as all the filtering, and most are plain paths.
+    steps = plain_steps(expression)
+    if steps is None:
+        return partial(_search, jmespath.compile(expression))
+    return partial(follow, steps)
+
+
+def plain_steps(expression: str) -> Steps | None:
+    """Return the keys and indices of an expression that has nothing else."""
+    return _steps(jmespath.compile(expression).parsed)
+
+
+def follow(steps: Steps, data: Any) -> Any:
+    try:
+        for step in steps:
+            if type(data) is str:
+                return None
+            data = data[step]
+    except (KeyError, IndexError, TypeError):
+        return None
+    return data
+
+
+def _steps(node: dict[str, Any]) -> Steps | None:
+    if node["type"] in ("field", "index"):
+        return (node["value"],)
+    if node["type"] not in ("subexpression", "index_expression", "identity", "current"):
+        return None
+    steps: Steps = ()
+    for child in node["children"]:
+        if (more := _steps(child)) is None:
+            return None
+        steps += more
+    return steps
+
+
+def _search(expression: Any, data: Any) -> Any:
+    try:
+        return expression.search(data)
+    except (JMESPathTypeError, TypeError):
+        return None  # a message of another shape
+    except (JMESPathError, ValueError, ArithmeticError) as error:
+        raise Rejected("bad_source", f"{show(expression.expression)} failed: {error}") from None
+
+
+RELATIVE_BELOW = 2**28  # in SenML, a smaller time counts from now
+
+
+def _senml_records(pack: list[Any]) -> list[dict[str, Any]]:
+    """Return records in order of time, each with `bn`, `name` (bn + n), `t` and `v` in full."""
+    base: dict[str, Any] = {"bn": "", "bt": 0, "bv": 0}
+    records, now = [], time.time()
+    for record in pack:
+        if type(record) is not dict:
+            continue
+        base |= {key: record[key] for key in base if key in record}
+        try:
+            name, t = base["bn"] + record.get("n", ""), base["bt"] + record.get("t", 0)
+            value = (
+                base["bv"] + record["v"] if "v" in record else record.get("vs", record.get("vb"))
+            )
+            t = t if t >= RELATIVE_BELOW else now + t
+        except (TypeError, OverflowError):
+            raise Rejected("bad_reading", f"{show(record)} is not a SenML record") from None
+        records.append(record | {"bn": base["bn"], "name": name, "t": t, "v": value})
+    return sorted(records, key=lambda record: record["t"])
+
 
 _ONLINE = dict.fromkeys(("online", "available", "connected", "true", "on", "1"), True)
 _ONLINE |= dict.fromkeys(("offline", "unavailable", "disconnected", "false", "off", "0"), False)
@@ -118,7 +192,7 @@ class Source:
             detail = f"an array holds over {limits.READINGS_PER_MESSAGE} records"
             raise Rejected("too_large", detail)
         if self.spec.format == "senml":
-            return senml.resolved(records)
+            return _senml_records(records)
         # An array of numbers is one value, or a row that paths such as [0] pick from.
         return records if self._records or (records and type(records[0]) is dict) else [data]
 

@@ -41,7 +41,7 @@ class Store(ABC):
     # A restart replays the journal, so its length is measured in the time that it took to process.
     replay_seconds = 0.5
 
-    def prefetch(self, keys: Iterable[Key]) -> None:  # noqa: B027
+    def prefetch(self, keys: Iterable[Key]) -> None:
         """Say that these streams are about to be read. A remote store fetches them together."""
 
     @abstractmethod

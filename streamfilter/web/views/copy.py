@@ -1,12 +1,18 @@
-"""Copies of streams, to look at and try things on without touching the live engine."""
+"""Copies of streams, to smooth, decode and try commands on without touching the live engine."""
 
 import time
 from typing import Any
 
+import numpy as np
+
 from streamfilter.common.arrays import Array
-from streamfilter.kernels.ring import Ring
+from streamfilter.kernels import forward_backward, logprob
+from streamfilter.kernels.online import Entries, Ring
 from streamfilter.model.hmm import Hmm
-from streamfilter.online.bank import FilterBank
+from streamfilter.offline.decoding import undecodable
+from streamfilter.online.engine import FilterBank
+from streamfilter.online.reporters import BestPath
+from streamfilter.robot.lattice import lattice_of
 from streamfilter.stream.inputs import Kind
 from streamfilter.stream.results import Result
 from streamfilter.stream.state import StreamState
@@ -57,7 +63,44 @@ class StreamCopy:
         self._bank.flush()
         return outcome.results[0]
 
+    def recent(self, most: int) -> Entries:
+        return self.ring.latest(affordable(self.model, min(most, self.model.buffer)))
+
+    def smoothed(self, entries: Entries) -> Array:
+        """Return the probabilities of the model's states at each entry, given all the entries."""
+        size, (beliefs, evidence, moves) = self.model.transition.size, map(np.copy, entries[3:])
+        chain, starts = self.model.chain(moves[:, 0].max(initial=0.0)), np.array([0, len(moves)])
+        forward_backward.backward(
+            chain, np.ones(size), starts, moves, evidence, beliefs, beliefs,
+            False, np.zeros((forward_backward.SCRATCH_ROWS, size)),
+        )  # fmt: skip
+        return self.model.state_map.collapse(beliefs)
+
+    def path(self, entries: Entries) -> list[str | None]:
+        """Return each entry's state on the most likely path, or None where there is no path."""
+        path = [] if undecodable(self.model) else BestPath(self.model).of(entries)
+        return [*[None] * (len(entries.steps) - len(path)), *path]
+
     def refusal(self, command: Any) -> tuple[str, str] | None:
         """Obey a command. Return the kind and detail of its rejection, if it meets one."""
         outcome = self._sequencer.take(Kind.COMMAND, self.state.name, command, time.time())
         return next(((error.kind, error.detail) for error in outcome.errors), None)
+
+
+# States, times the steps taken over them, for one view. It keeps a large model's pause short.
+WORK = 150_000
+
+
+def affordable(model: Hmm, steps: int) -> int:
+    return max(1, min(steps, WORK // model.transition.size))
+
+
+def warm(model: Hmm) -> None:
+    """Compile these kernels."""
+    beliefs, zeros = np.tile(logprob.encode(model.prior), (2, 1)), np.zeros(2)
+    moves = np.zeros((2, model.move_width))
+    entries = Entries(zeros, zeros, zeros, beliefs, np.ones_like(beliefs), moves)
+    model.push(beliefs[0], (0.0,))
+    (copy := StreamCopy(model)).smoothed(entries)
+    if not lattice_of(model.transition):
+        copy.path(entries)

@@ -11,10 +11,9 @@ from streamfilter.model.hmm import Hmm
 from streamfilter.robot.beacon import Beacon
 from streamfilter.robot.landmark import Landmark
 from streamfilter.robot.lattice import Lattice
-from streamfilter.web.views import buffer
 from streamfilter.web.views.copy import StreamCopy
 from streamfilter.web.views.history import Point
-from streamfilter.web.views.readings import Readings
+from streamfilter.web.views.timeline import Readings
 
 MAP_PIXELS, HEAT_PIXELS = 640, 160  # along the longer side
 HEAT_DECADES = 6
@@ -52,10 +51,10 @@ def map_view(model: Hmm, lattice: Lattice) -> dict[str, Any]:
 
 def place_view(copy: StreamCopy, lattice: Lattice, points: list[Point]) -> dict[str, Any]:
     model = copy.model
-    entries = buffer.recent(copy, ENTRIES_SMOOTHED)
+    entries = copy.recent(ENTRIES_SMOOTHED)
     filtered = {point.step: point.pose for point in points if point.pose}
     smoothed = {late["step"]: late["pose"] for point in points if (late := point.smoothed)}
-    hindsight = buffer.smoothed(model, entries)
+    hindsight = copy.smoothed(entries)
     for step, probabilities, move in zip(entries.steps.tolist(), hindsight, entries.moves):
         smoothed[int(step)] = model.transition.entry_fields(probabilities, move)["pose"]
     steps = sorted(filtered | smoothed)

@@ -1,4 +1,4 @@
-"""A stream's past, present and future, as columns for a chart."""
+"""A stream's past, present and future, and the readings under them, as columns for a chart."""
 
 import math
 from dataclasses import dataclass, field
@@ -7,14 +7,107 @@ from typing import Any
 import numpy as np
 
 from streamfilter.common.arrays import Array
-from streamfilter.model.clocks import ContinuousClock, Cursor, Move, PeriodClock
+from streamfilter.common.errors import Rejected
+from streamfilter.common.values import is_missing
+from streamfilter.kernels.online import Ring
+from streamfilter.model.clocks import ContinuousClock, Cursor, Move, PeriodClock, Reading
 from streamfilter.model.hmm import Hmm
+from streamfilter.model.sensor import Channel
+from streamfilter.model.sensors.categorical import Categorical
+from streamfilter.online.reporters import Shares
+from streamfilter.robot.lattice import lattice_of
 from streamfilter.stream.late import kept_readings
 from streamfilter.stream.results import Distribution
-from streamfilter.web.views import buffer
-from streamfilter.web.views.copy import StreamCopy
+from streamfilter.web.views.copy import StreamCopy, affordable
 from streamfilter.web.views.history import POINTS, Point
-from streamfilter.web.views.readings import Readings
+
+MOST_PARTS = 6  # of a vector
+MOVES_EXPLAINED = 8
+LEAST_MOVE = 0.001  # in all; less is not worth explaining
+
+
+class Readings:
+    """A stream's recent readings, one for each step, oldest first."""
+
+    def __init__(self, model: Hmm, rows: list[dict[str, Any]]) -> None:
+        self._model, self._rows = model, rows
+        # A laser's scan or a camera's sightings are neither drawn nor explained.
+        on_grid = lattice_of(model.transition) is not None
+        self._values = {
+            channel: [_parsed(channel, row) if row else None for row in rows]
+            for channel in ([] if on_grid else model.channels)
+        }
+
+    def correct(self, kept: list[list[Reading]]) -> None:
+        """Take the last steps' values from the stream itself, which has put late ones in place."""
+        for place, values in enumerate(self._values.values()):
+            for back, readings in enumerate(reversed(kept), 1):
+                given = (each.values[place] for each in reversed(readings))
+                values[-back] = next((value for value in given if not is_missing(value)), None)
+
+    def columns(self) -> list[dict[str, Any]]:
+        """Return a column for each number or category that the readings carry."""
+        columns = [each for pair in self._values.items() for each in _value_columns(*pair)]
+        plain = [f for c in self._model.channels if c not in self._values for f in c.fields]
+        for key in (*self._model.transition.controls, *plain):
+            values = [row.get(key) for row in self._rows]
+            if all(type(value) in (int, float, type(None)) for value in values):
+                columns.append({"name": key, "values": values, "symbols": None})
+        return [each for each in columns if any(value is not None for value in each["values"])]
+
+    def movers(self, ring: Ring, filtered: Array) -> dict[str, float]:
+        """Share the belief's largest moves among the sensors, each by its size.
+
+        `filtered` is the belief before the last rows, and then after each of them.
+        """
+        moved = np.abs(np.diff(filtered, axis=0)).sum(axis=1)[::-1] / 2  # newest first
+        moved *= [
+            any(values[-1 - back] is not None for values in self._values.values())
+            for back in range(len(moved))
+        ]
+        totals = dict.fromkeys((each.name for each in self._values), 0.0)
+        for back in np.argsort(-moved)[: min(MOVES_EXPLAINED, np.count_nonzero(moved))].tolist():
+            then = ring._replace(newest=ring.newest - back)
+            values = [_recalled(*pair, len(self._rows) - back) for pair in self._values.items()]
+            for name, share in Shares(self._model).of(then, values).items():
+                totals[name] += share * float(moved[back])
+        whole = sum(totals.values())
+        return {name: total / whole for name, total in totals.items()} if whole > LEAST_MOVE else {}
+
+
+def _parsed(channel: Channel, reading: dict[str, Any]) -> Any:
+    raw = [reading.get(key) for key in channel.fields]
+    try:
+        value = channel.parse(raw[0] if len(raw) == 1 else raw)
+    except Rejected:  # it was taken under an earlier config
+        return None
+    return None if is_missing(value) else value
+
+
+def _recalled(channel: Channel, values: list[Any], count: int) -> Any:
+    """Return the last of the first `count` values as the channel's `prepare` takes it."""
+    if not channel.depth:
+        return values[count - 1]
+    memory: dict[str, Any] = {}
+    return [channel.recall(memory, value) for value in values[:count]][-1]
+
+
+def part_names(channel: Channel, count: int) -> list[str]:
+    if len(channel.fields) > 1:
+        return list(channel.fields)
+    return [f"{channel.name}[{index}]" for index in range(count)]
+
+
+def _value_columns(channel: Channel, values: list[Any]) -> list[dict[str, Any]]:
+    sample = next((value for value in values if value is not None), None)
+    if isinstance(sample, list):
+        return [
+            {"name": name, "values": [value and value[k] for value in values], "symbols": None}
+            for k, name in enumerate(part_names(channel, len(sample))[:MOST_PARTS])
+        ]
+    symbols = channel.sensor.columns() if isinstance(channel.sensor, Categorical) else None
+    return [{"name": channel.name, "values": values, "symbols": symbols}]
+
 
 MOST_STATES = 8  # as many as colours can tell apart
 FUTURE_POINTS = 16
@@ -33,8 +126,8 @@ class _Moment:
 
 def timeline(copy: StreamCopy, points: list[Point]) -> dict[str, Any]:
     model, state, ts, belief = copy.model, copy.state, copy.ts, copy.belief()
-    entries = buffer.recent(copy, POINTS)
-    filtered, hindsight = model.state_map.show(entries.beliefs), buffer.smoothed(model, entries)
+    entries = copy.recent(POINTS)
+    filtered, hindsight = model.state_map.show(entries.beliefs), copy.smoothed(entries)
     now = model.state_map.show(belief)
     chosen = _chosen(model, now, points, hindsight)
     names = [model.states[k] for k in chosen]
@@ -69,7 +162,7 @@ def timeline(copy: StreamCopy, points: list[Point]) -> dict[str, Any]:
         "ts": [each.ts for each in past],
         "filtered": _columns([each.filtered for each in past], names),
         "smoothed": _columns([each.smoothed for each in past], names),
-        "path": [None] * (len(past) - len(recent)) + buffer.best_path(model, entries),
+        "path": [None] * (len(past) - len(recent)) + copy.path(entries),
         "impossible": [each.impossible for each in past],
         "readings": readings.columns(),
         "movers": readings.movers(copy.ring, filtered),
@@ -115,7 +208,7 @@ def _future(
     model: Hmm, belief: Array, chosen: list[int], seconds: float, steps: int
 ) -> dict[str, Any]:
     """Predict, with no more evidence and no action, over a span in keeping with the past's."""
-    clock, count = model.clock, buffer.affordable(model, FUTURE_POINTS)
+    clock, count = model.clock, affordable(model, FUTURE_POINTS)
     move: Move
     if isinstance(clock, ContinuousClock):
         stride = (seconds * FUTURE_SHARE or 1.0) / count

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from streamfilter.api import Rejected, Stream
+from streamfilter import Rejected, Stream
 from streamfilter.common.errors import SpecError
-from streamfilter.config.families import FAMILIES
+from streamfilter.config.schema import FAMILIES
 from streamfilter.model.sensors.learnable import Learnable
 from tests.model.sensors.families import (
     EXAMPLES,

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
-from streamfilter.api import Rejected, Stream
+from streamfilter import Rejected, Stream
 from streamfilter.common.errors import SpecError
 from tests.model.sensors.families import (
     COV,

@@ -12,7 +12,7 @@ from contextlib import ExitStack
 import psycopg
 import pytest
 
-from streamfilter.service.setup import load_setup
+from streamfilter.service.host import load_setup
 from streamfilter.service.stats import Stats
 from tests.brokers import Client, until
 from tests.service.cluster.servers import Worker

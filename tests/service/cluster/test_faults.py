@@ -5,7 +5,7 @@ import time
 from streamfilter.config.load import read_config
 from streamfilter.service.cluster.link import linked
 from streamfilter.service.cluster.nodes import nodes_of
-from streamfilter.service.cluster.watermark import LEAD_SECONDS
+from streamfilter.service.cluster.rekey import LEAD_SECONDS
 from tests.brokers import until
 from tests.service.cluster.faults import crash_postgresql, upset_workers
 from tests.service.cluster.fleet import Load, owned

@@ -3,9 +3,8 @@
 import secrets
 
 from streamfilter.config.schema import ConfigSpec
-from streamfilter.service.cluster.link import linked
+from streamfilter.service.cluster.link import START, LogReader, linked
 from streamfilter.service.cluster.nodes import nodes_of
-from streamfilter.service.cluster.reader import START, LogReader
 from tests.service.cluster.fleet import level_model
 
 

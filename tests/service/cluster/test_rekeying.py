@@ -7,11 +7,10 @@ from collections import Counter, deque
 import pytest
 from rstream import AMQPMessage
 
-from streamfilter.service.cluster import batches as unpacking
-from streamfilter.service.cluster.batches import Marks, decode_batch, partition_of
-from streamfilter.service.cluster.reader import START
-from streamfilter.service.cluster.rekey import Rekeyer
-from streamfilter.service.setup import load_setup
+from streamfilter.service.cluster import rekey
+from streamfilter.service.cluster.link import START
+from streamfilter.service.cluster.rekey import Marks, Rekeyer, decode_batch, partition_of
+from streamfilter.service.host import load_setup
 from streamfilter.service.stats import Stats
 from streamfilter.stream.inputs import REFUSED
 from tests.service.cluster.fleet import level_model
@@ -57,7 +56,7 @@ def overlapping_routers(rng, log, rekeyer):
 
 def test_each_input_counts_once_and_in_order(tmp_path):
     rekeyer, stats = Rekeyer(0, setup_of(tmp_path), Stats(), 1 << 20), Stats()
-    sizes = {"level": unpacking.BATCH_STREAM_BYTES // 5}  # batches end inside batches
+    sizes = {"level": rekey.BATCH_STREAM_BYTES // 5}  # batches end inside batches
     for seed in range(8):
         rng = random.Random(seed)
         sent = [[{"id": s, "x": x} for s in rng.sample("abcdefgh", 4)] for x in range(60)]
@@ -66,7 +65,7 @@ def test_each_input_counts_once_and_in_order(tmp_path):
         for keyed in overlapping_routers(rng, log, rekeyer):
             marks = Marks()
             while (reader := Entries(keyed, marks.keyed)).entries:
-                inputs, receipt = unpacking.unpack(reader, marks, sizes, stats)
+                inputs, receipt = rekey.unpack(reader, marks, sizes, stats)
                 marks.advance(receipt)
                 summary, marks = marks.summary(), Marks()  # each batch has a new owner
                 marks.advance(summary)

@@ -7,10 +7,10 @@ from streamfilter.config.schema import ConfigSpec
 from streamfilter.service.cluster.link import linked
 from streamfilter.service.cluster.nodes import nodes_of
 from streamfilter.service.cluster.worker import Worker
+from streamfilter.service.host import load_setup
 from streamfilter.service.mqtt.connection import BrokerError
-from streamfilter.service.setup import load_setup
 from streamfilter.service.stats import Stats
-from streamfilter.service.store.database import Unavailable, connected, settings_of
+from streamfilter.service.store.postgres import Unavailable, connected, settings_of
 from tests.service.cluster.fleet import level_model
 from tests.service.cluster.servers import PASSWORD
 from tests.support import write_config

@@ -8,8 +8,13 @@ import pytest
 from streamfilter.config.schema import ConfigSpec
 from streamfilter.service.cluster.membership import Membership
 from streamfilter.service.store.base import Changes, Saved, StoreError
-from streamfilter.service.store.database import Unavailable, connected, settings_of
-from streamfilter.service.store.postgres import Fenced, PostgresStore
+from streamfilter.service.store.postgres import (
+    Fenced,
+    PostgresStore,
+    Unavailable,
+    connected,
+    settings_of,
+)
 from tests.service.cluster.fleet import level_model
 
 

@@ -7,9 +7,8 @@ import httpx
 import pytest
 
 from streamfilter.config.load import read_config
-from streamfilter.service.cluster.amqp import opened
-from streamfilter.service.cluster.batches import partition_of
-from streamfilter.service.cluster.nodes import nodes_of
+from streamfilter.service.cluster.nodes import nodes_of, opened
+from streamfilter.service.cluster.rekey import partition_of
 from tests.brokers import until
 from tests.service.cluster.fleet import Fleet, owned
 from tests.service.cluster.servers import PASSWORD

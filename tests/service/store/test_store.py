@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from streamfilter.service.mqtt.receipts import WINDOW, Receipts, packed
+from streamfilter.service.host import load_setup
+from streamfilter.service.intake import WINDOW, Receipts, packed
 from streamfilter.service.processor import Processor
-from streamfilter.service.setup import load_setup
 from streamfilter.service.stats import Stats
 from streamfilter.service.store.base import StoreError
 from streamfilter.service.store.sqlite import FILE_NAME, SqliteStore

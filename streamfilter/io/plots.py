@@ -1,16 +1,59 @@
-"""Beliefs over time, or a robot's track, a panel for each stream."""
+"""What `--plot` draws: beliefs or a robot's track over time, convergence and calibration."""
 
 import math
+import warnings
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from streamfilter.io.plots.canvas import GREY, PALETTE, caption, drawing
+from streamfilter.common.errors import Failure
+from streamfilter.io.terminal import printable
 from streamfilter.model.hmm import Hmm
 from streamfilter.robot.lattice import lattice_of
+
+# Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000")
+GREY = "#BBBBBB"
+NAME_CHARACTERS = 40
+_STYLE: Any = {
+    "text.parse_math": False,  # a name with two dollar signs is a name
+    "text.usetex": False,
+    "svg.fonttype": "none",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": "medium",
+    "axes.titlelocation": "left",
+    "axes.formatter.useoffset": False,
+    "date.converter": "concise",
+    "legend.frameon": False,
+    "savefig.dpi": 130,
+}
+
+
+@contextmanager
+def drawing(path: Path, width: float, height: float) -> Iterator[Any]:
+    """Yield a figure of this many inches, and then save it."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    with rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure((width, height), layout="constrained")
+        yield figure
+        try:
+            figure.savefig(path)
+        except OSError as error:
+            raise Failure(f"{path}: cannot be written: {error.strerror}.") from None
+
+
+def caption(name: str) -> str:
+    text = printable(name)
+    return text if len(text) <= NAME_CHARACTERS else f"{text[: NAME_CHARACTERS - 3]}..."
+
 
 PANELS = 6
 BINS = 2048
@@ -163,3 +206,44 @@ def _draw_track(axes: Any, series: Series) -> None:
     axes.plot(x[-1], y[-1], "s", color=PALETTE[5], label="end")
     axes.set(xlabel="x (m)", ylabel="y (m)", aspect="equal")
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+
+
+_MARKERS = "os^Dv"
+
+
+def draw_convergence(path: Path, model: str, runs: Sequence[Sequence[float]]) -> None:
+    """Draw each restart's log-likelihood at each iteration. The one that ends highest was kept."""
+    runs = sorted(filter(len, runs), key=lambda run: run[-1])
+    with drawing(path, 7, 4.2) as figure:
+        axes = figure.subplots()
+        axes.set(title=f"Fitting {caption(model)}", xlabel="iteration", ylabel="log-likelihood")
+        axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+        for index, run in enumerate(runs[:-1]):
+            axes.plot(run, color=GREY, linewidth=1, label=None if index else "other starts")
+        for run in runs[-1:]:
+            axes.plot(run, ".-", color=PALETTE[0], label=f"kept: {run[-1]:,.4f}")
+            axes.legend(loc="lower right")
+
+
+def draw_calibration(
+    path: Path, model: str, curves: Mapping[str, Sequence[tuple[float, float, int]]]
+) -> None:
+    """Draw named curves of (mean confidence, accuracy, how many readings) in each bin."""
+    with drawing(path, 6, 7) as figure:
+        top, bottom = figure.subplots(2, sharex=True, height_ratios=(3, 1))
+        top.plot((0, 1), (0, 1), "--", color=GREY, label="perfectly calibrated")
+        least = 0.5
+        for index, (name, bins) in enumerate(curves.items()):
+            if filled := [each for each in bins if each[2]]:
+                confidence, accuracy, counts = zip(*filled)
+                least = min(least, *confidence)
+                style = {"color": PALETTE[index], "marker": _MARKERS[index % len(_MARKERS)]}
+                top.plot(confidence, accuracy, label=caption(name), **style)
+                bottom.plot(confidence, counts, **style)
+        top.set(title=f"Calibration of {caption(model)}", ylabel="share that was right")
+        top.set(xlim=(least - 0.02, 1.02), ylim=(-0.02, 1.02))
+        top.legend(loc="lower right")
+        bottom.set(xlabel="stated probability", ylabel="readings", yscale="log")
+        # The default labels of a logarithmic axis are mathtext.
+        bottom.yaxis.set_major_formatter("{x:,.0f}")
+        bottom.minorticks_off()

@@ -1,1 +1,0 @@
-"""The pictures that `--plot` draws. Only `canvas.drawing` imports matplotlib."""
