@@ -10,22 +10,29 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import NDArray
 
 from streamfilter.common.arrays import Array
-from streamfilter.common.errors import ConfigError, SpecError
+from streamfilter.common.errors import ConfigError, Rejected, SpecError, suggest
 from streamfilter.config.load import ConfigFile, read_config
 from streamfilter.learning.parameters import parameters_of
 from streamfilter.model.hmm import Hmm
 from streamfilter.model.spec import HmmSpec
 from streamfilter.offline import decoding, inference
 from streamfilter.offline.dataset import Dataset, starts_of
-from streamfilter.offline.shapes import dataset_of, length_of, read_dataset, sequences_in
+from streamfilter.offline.python_data import dataset_of, length_of, read_dataset, sequences_in
 from streamfilter.online.engine import FilterBank
 from streamfilter.stream.inputs import Kind
 from streamfilter.stream.results import Alert, Outcome, Result
 
 _LIVE = int(Kind.READING)
+
+
+def _at(now: float | None) -> float:
+    if now is not None and not math.isfinite(now):
+        raise ValueError(f"now is {now}. Give epoch seconds.")
+    return time.time() if now is None else float(now)
 
 
 class Stream:
@@ -47,10 +54,12 @@ class Stream:
         now: float | None = None,
         delivery: Literal["live", "retained", "backlog"] = "live",
     ) -> Result:
-        """Take a reading as the `in` topic would. One with no effect returns the last result."""
+        """Take one reading, as the `in` topic would. With no effect, return the last result."""
         if delivery == "live":
             outcome = Outcome([], [], [])
-            self._read(_LIVE, self._name, reading, time.time() if now is None else now, outcome)
+            self._read(
+                _LIVE, self._name, reading, time.time() if now is None else _at(now), outcome
+            )
             self._finish(outcome)
         elif delivery in ("retained", "backlog"):
             self._take(Kind[delivery.upper()], [reading], now)
@@ -65,7 +74,14 @@ class Stream:
 
     def availability(self, online: Mapping[str, bool], now: float | None = None) -> Result | None:
         """Say which sensors, by their fields, are up. Return a result if that changes anything."""
-        return self._take(Kind.AVAILABILITY, online, now)
+        for field in online.keys() - set(known := self._bank.model.fields):
+            raise Rejected(
+                "bad_reading", f"no sensor reads {field!r}. {suggest(str(field), known)}"
+            )
+        plain = {
+            field: np.asarray(up).tolist() for field, up in online.items()
+        }  # numpy has its own True
+        return self._take(Kind.AVAILABILITY, plain, now)
 
     @property
     def due(self) -> float | None:
@@ -75,17 +91,14 @@ class Stream:
 
     def advance(self, now: float | None = None) -> list[Result]:
         """Let time pass. Return the heartbeats and held-back results that fall due, in order."""
-        now, results = time.time() if now is None else now, []
-        if not math.isfinite(now):
-            raise ValueError(f"now is {now}. Give epoch seconds.")
+        now, results = _at(now), []
         while (due := self.due) is not None and due <= now:
             if result := self._take(Kind.WAKE, None, due):
                 results.append(result)
         return results
 
     def _take(self, kind: int, data: Any, now: float | None) -> Result | None:
-        now = time.time() if now is None else now
-        outcome = self._bank.sequencer.take(kind, self._name, data, now)
+        outcome = self._bank.sequencer.take(kind, self._name, data, _at(now))
         if outcome.errors:
             raise outcome.errors[0]
         self._finish(outcome)

@@ -76,8 +76,7 @@ def simulate(
         ),
     ] = None,
     rate: Annotated[
-        float | None,
-        typer.Option(min=1e-6, max=1e6, help="Readings a second for each stream."),
+        float | None, typer.Option(min=1e-6, max=1e6, help="Readings a second for each stream.")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same readings.")] = 0,
     out: Annotated[

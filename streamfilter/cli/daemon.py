@@ -9,11 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from streamfilter.cli.signals import (
-    handle_while_running,
-    handle_while_starting,
-    spare_the_collector,
-)
+from streamfilter.cli import signals
+from streamfilter.cli.signals import handle_while_starting
 
 
 def _setting(name: str, metavar: str | None, help: str) -> Any:
@@ -99,8 +96,8 @@ def worker(
 
         brokers = ", ".join(str(node.mqtt) for node in nodes)
         async with serving_http(running, listener, brokers):
-            handle_while_running(stop, running.reload)
-            spare_the_collector()
+            signals.handle_while_running(stop, running.reload)
+            signals.spare_the_collector()
             await running.run()
 
     start_logging()

@@ -20,7 +20,7 @@ from streamfilter.config.load import build_models, read_config
 from streamfilter.config.schema import ConfigSpec
 from streamfilter.model.transition import Sample
 from streamfilter.offline.simulation import Simulator
-from streamfilter.online.engine import Engine
+from streamfilter.online.engine import compile_kernels
 from streamfilter.service.daemon import Daemon
 from streamfilter.service.mqtt.address import Address
 from streamfilter.service.reports import Report
@@ -66,7 +66,8 @@ def demo_config() -> ConfigSpec:
 async def run_demo(seconds: float | None, http: str | None, browser: bool) -> None:
     listener, spec = listener_of(http), demo_config()
     # Before there is a folder, which a Ctrl-C during compilation would leave behind.
-    Engine(build_models(spec)).warm()
+    for model in build_models(spec).values():
+        compile_kernels(model)
     with tempfile.TemporaryDirectory(prefix="streamfilter-demo-") as folder:
         config = Path(folder, "demo.yaml")
         config.write_text(spec.model_dump_json(exclude_unset=True, by_alias=True), "utf-8")

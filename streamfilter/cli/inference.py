@@ -6,13 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from streamfilter.cli.options import (
-    ConfigArgument,
-    FormatOption,
-    ModelOption,
-    PlotOption,
-    reads_data,
-)
+from streamfilter.cli import options
+from streamfilter.cli.options import ConfigArgument, FormatOption, ModelOption
 from streamfilter.io.data import Data
 from streamfilter.io.output import writing
 
@@ -23,7 +18,7 @@ DETAILS = (
 )  # fmt: skip
 
 
-@reads_data
+@options.reads_data
 def replay(
     config: ConfigArgument,
     data: Data,
@@ -32,7 +27,7 @@ def replay(
         bool, typer.Option("--alerts", help="Print the alerts instead of the results.")
     ] = False,
     format: FormatOption = None,
-    plot: PlotOption = None,
+    plot: options.PlotOption = None,
 ) -> None:
     """Filter recorded readings as the daemon would, and print a result for each."""
     from streamfilter.cli.models import load_models, model_needed, too_wide
@@ -57,13 +52,13 @@ def replay(
         timeline.save(plot)
 
 
-@reads_data
+@options.reads_data
 def smooth(
     config: ConfigArgument,
     data: Data,
     model: ModelOption = None,
     format: FormatOption = None,
-    plot: PlotOption = None,
+    plot: options.PlotOption = None,
 ) -> None:
     """Print the probability of each state at each entry, with full hindsight."""
     from streamfilter.cli.models import load_models, too_wide
@@ -81,7 +76,7 @@ def smooth(
         timeline.save(plot)
 
 
-@reads_data
+@options.reads_data
 def decode(
     config: ConfigArgument, data: Data, model: ModelOption = None, format: FormatOption = None
 ) -> None:
@@ -99,7 +94,7 @@ def decode(
             out.write({"stream": stream, "path": path, "log_prob": log_prob, "steps": steps})
 
 
-@reads_data
+@options.reads_data
 def score(
     config: ConfigArgument, data: Data, model: ModelOption = None, format: FormatOption = None
 ) -> None:

@@ -4,29 +4,22 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from streamfilter.cli.options import (
-    ConfigArgument,
-    FormatOption,
-    ModelOption,
-    PlotOption,
-    reads_data,
-)
-from streamfilter.common.errors import ConfigError, Failure, Rejected
+from streamfilter.cli import options
+from streamfilter.cli.options import ConfigArgument, FormatOption, ModelOption
+from streamfilter.common.errors import ConfigError
 from streamfilter.io.data import Data
 from streamfilter.io.output import writing
 from streamfilter.learning.options import DIGITS, ITERATIONS, TOLERANCE, Options, Progress
-from streamfilter.stream.recording import Row
 
 # `--help` imports this module, and has no time for numba.
 if TYPE_CHECKING:
-    from streamfilter.learning.data import TrainingData
     from streamfilter.model.spec import HmmSpec
 
 LabelMapOption = Annotated[
@@ -72,35 +65,6 @@ def as_asked(spec: HmmSpec, label_map: list[str] | None, substates: list[str] | 
     return restructured(spec, labels, counts or None)
 
 
-def read_training(
-    data: Data, name: str, spec: HmmSpec, label: str | None, keep: Collection[str] | None
-) -> TrainingData:
-    """Read the files for a model that is to be fitted or, if `keep` is None, used as it is."""
-    from streamfilter.learning.data import TrainingData, model_to_fit, with_placeholders
-    from streamfilter.learning.labels import read_labels
-    from streamfilter.model.hmm import Hmm
-    from streamfilter.offline.rows import from_rows
-
-    model = Hmm(name, spec if keep is None else with_placeholders(spec))
-    rows = list(data.rows({name: model}, label))
-    if keep is not None:
-        model = model_to_fit(model, spec, lambda: rows, rows, keep)
-
-    def reject(row: Row, error: Rejected) -> None:
-        data.reject(row, error)
-        row.label = None
-
-    dataset = from_rows(model, rows, reject)
-    for row in rows:
-        row.reading = None  # the data set has what matters, in a tenth of the memory
-    if not len(dataset):
-        raise Failure("every row was rejected.")
-    labels = None if label is None else read_labels(model, [row.label for row in rows])
-    if labels and labels.note:
-        print(f"note: {labels.note}", file=sys.stderr)
-    return TrainingData(spec, model, dataset, labels, lambda k: f"{rows[k].file}:{rows[k].line}")
-
-
 @contextmanager
 def progress_bar(iterations: int) -> Iterator[Progress | None]:
     """Show a fit's progress on standard error, if that is a terminal."""
@@ -122,7 +86,7 @@ def progress_bar(iterations: int) -> Iterator[Progress | None]:
         yield report
 
 
-@reads_data
+@options.reads_data
 def fit(
     config: ConfigArgument,
     data: Data,
@@ -145,13 +109,14 @@ def fit(
     ] = DIGITS,
     model: ModelOption = None,
     format: FormatOption = None,
-    plot: PlotOption = None,
+    plot: options.PlotOption = None,
 ) -> None:
     """Learn a model's parameters from recordings, with or without labels."""
     from streamfilter.cli.models import opened
     from streamfilter.config.load import read_config
     from streamfilter.config.write import changes_between, write_changes
     from streamfilter.learning import fit as fitting
+    from streamfilter.learning.data import from_files
 
     file, [name] = opened(config, model, one=True)
     given = file.spec.models[name]
@@ -166,7 +131,7 @@ def fit(
             )
         else:
             spec = as_asked(given, label_map, substates)
-            training = read_training(data, name, spec, label, keep or ())
+            training = from_files(data, name, spec, label, keep or ())
             with progress_bar(iterations) as progress:
                 options = Options(
                     iterations, tolerance, restarts, seed, keep or (), fresh, progress
@@ -206,7 +171,7 @@ def _check_out(out: Path, data: Data) -> None:
         raise typer.BadParameter(f"{out} is one of the data files.", param_hint="--out")
 
 
-@reads_data
+@options.reads_data
 def evaluate(
     config: ConfigArgument,
     data: Data,
@@ -224,18 +189,19 @@ def evaluate(
     seed: SeedOption = 0,
     model: ModelOption = None,
     format: FormatOption = None,
-    plot: PlotOption = None,
+    plot: options.PlotOption = None,
 ) -> None:
     """Measure accuracy, calibration, switches and detection delay against labels."""
     from streamfilter.cli.models import opened
     from streamfilter.learning import evaluate as evaluation
+    from streamfilter.learning.data import from_files
 
     if substates and not folds:
         raise typer.BadParameter("needs a fit, so add --folds.", param_hint="--substates")
     file, [name] = opened(config, model, one=True)
     with file.locating("models", name):
         spec = as_asked(file.spec.models[name], label_map, substates)
-        training = read_training(data, name, spec, label, (keep or ()) if folds else None)
+        training = from_files(data, name, spec, label, (keep or ()) if folds else None)
         with progress_bar(iterations) as progress:
             options = Options(iterations, tolerance, restarts, seed, keep or (), progress=progress)
             trials = (

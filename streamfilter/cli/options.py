@@ -12,8 +12,8 @@ from typing import Annotated, Any
 import typer
 
 from streamfilter.io.data import Data
+from streamfilter.io.layout import DateStyle, DecimalMark, Layout
 from streamfilter.io.output import Format
-from streamfilter.io.rows import DateStyle, DecimalMark, Layout
 
 ConfigArgument = Annotated[Path, typer.Argument(help="The YAML config.")]
 ModelOption = Annotated[
@@ -56,8 +56,7 @@ def _known_encoding(name: str | None) -> str | None:
 
 def _data(
     data: Annotated[
-        list[str],
-        typer.Argument(help="CSV or JSON Lines files; - is standard input."),
+        list[str], typer.Argument(help="CSV or JSON Lines files; - is standard input.")
     ],
     stream_column: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Names the stream. [default: stream]")

@@ -19,7 +19,6 @@ Lines = list[dict[str, Any]]
 def smoothed_entries(model: Hmm, dataset: Dataset) -> Iterator[Lines]:
     """Yield a line for each entry, in order."""
     streams = [name for _, name, own in dataset.named() for _ in range(own.start, own.stop)]
-    openers = np.flatnonzero(dataset.opens)[np.cumsum(dataset.opens) - 1]
 
     def lines(first: int, rows: Array) -> Lines:
         kept = np.flatnonzero(dataset.closes[first : first + len(rows)])
@@ -38,7 +37,9 @@ def smoothed_entries(model: Hmm, dataset: Dataset) -> Iterator[Lines]:
             if model.groups:
                 groups = model.groups.items()
                 line["groups"] = {name: min(float(row[each].sum()), 1.0) for name, each in groups}
-            made.append(line | model.transition.entry_fields(row, dataset.moves[openers[update]]))
+            made.append(
+                line | model.transition.entry_fields(row, dataset.moves[dataset.openers[update]])
+            )
         return made
 
     if len(model.states) <= LISTED_IN_FULL:

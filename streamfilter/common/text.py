@@ -7,8 +7,7 @@ from bs4.dammit import UnicodeDammit
 
 # What editors and spreadsheets write, where no byte-order mark says otherwise.
 _ENCODINGS = ("utf-8", "cp1252")
-# Cyrillic, Greek and the like, read as Windows-1252, come out as words of accented letters alone.
-_GARBLED = re.compile(r"\b[^\W\d\x00-\xbf]{2,}\b")
+_WORD = re.compile(r"[^\W\d_]+")
 
 
 class Undecodable(ValueError):
@@ -26,11 +25,13 @@ def decoded(raw: bytes) -> Decoded:
     """Raise Undecodable rather than give text that is plainly not what was written."""
     found = UnicodeDammit(raw, user_encodings=_ENCODINGS)
     text, encoding = found.unicode_markup or "", found.original_encoding or "utf-8"
-    known = encoding.startswith("utf") or (encoding == "cp1252" and not _GARBLED.search(text))
-    if text and (found.contains_replacement_characters or not known):
+    skipped = len(raw) - len(found.markup)
+    if not text or (encoding.startswith("utf") and not found.contains_replacement_characters):
+        return Decoded(text, encoding, skipped, None)
+    # Cyrillic, Greek and the like, read as Windows-1252, are words of accented letters alone.
+    words = [word for word in _WORD.findall(text) if not word.isascii()]
+    garbled = sum(len(word) for word in words if len(word) > 2 and min(word) > "\xbf")
+    if encoding != "cp1252" or skipped or 2 * garbled > sum(map(len, words)):
         raise Undecodable("is not text in UTF-8, UTF-16 or Windows-1252")
-    warning = None
-    if encoding == "cp1252":
-        sample = re.search(r"\w{0,20}[^\x00-\x7f]\w{0,20}", text)
-        warning = f"is not UTF-8, and was read as Windows-1252, as in {sample and sample[0]!r}"
-    return Decoded(text, encoding, len(raw) - len(found.markup), warning)
+    sample = f", as in {words[0][:40]!r}" if words else ""
+    return Decoded(text, encoding, 0, f"is not UTF-8, and was read as Windows-1252{sample}")

@@ -98,7 +98,9 @@ class Editor(Document):
             if (name := key_of(key.event, key.value)) in new or name == MERGE:
                 kept[name] = value
                 edits += self._edits(key, key.value, None)
-                edits += self._edits(value, new.get(name, value.value), indent)
+                own = self._edits(value, new.get(name, value.value), indent)
+                bare = own and ":" not in self.text[key.end : value.start]  # as in {mean, sd}
+                edits += [(key.end, key.end, f": {own[0][2]}")] if bare else own
                 continue
             self._changed.update(key.anchors(), value.anchors())
             if node.is_block and (kept or self._begins_line(keys[0])):

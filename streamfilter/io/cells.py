@@ -11,7 +11,7 @@ from typing import Any
 from dateutil import parser
 
 from streamfilter.common.errors import Rejected, show
-from streamfilter.io.rows import DateStyle, DecimalMark
+from streamfilter.io.layout import DateStyle, DecimalMark
 
 # A spreadsheet's way to say that it has no value. Its other errors are rejected.
 _NOT_AVAILABLE = ("#N/A", "#NV")

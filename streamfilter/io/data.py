@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from streamfilter.common import limits
 from streamfilter.common.errors import Failure, Rejected, show
-from streamfilter.io.rows import DataFile, Layout
+from streamfilter.io.layout import DataFile, Layout
 from streamfilter.stream.recording import Row
 
 # `--help` imports this module, and has no time for numba.
@@ -65,7 +65,7 @@ class Data:
 
     def datasets(self, models: Mapping[str, Hmm]) -> dict[Hmm, Dataset]:
         """Return each model's data set. Bad rows are reported and left out."""
-        from streamfilter.offline.rows import from_rows
+        from streamfilter.offline.builder import from_rows
 
         def reject(name: str, row: Row, error: Rejected) -> None:
             self.reject(row, f"{name}: {error}" if len(models) > 1 else error)

@@ -10,7 +10,7 @@ from streamfilter.common.errors import Failure, Rejected, show
 from streamfilter.common.payload import decode
 from streamfilter.common.schema import as_text
 from streamfilter.io.cells import Ambiguous, Dates
-from streamfilter.io.rows import DataFile, ahead_of, folded, name_in
+from streamfilter.io.layout import DataFile, ahead_of, folded, name_in
 from streamfilter.io.table import check_columns
 from streamfilter.stream.recording import DEFAULT_STREAM, Row, is_recorded, read_recorded
 

@@ -14,7 +14,7 @@ from streamfilter.common.errors import Failure, Rejected, SpecError
 from streamfilter.common.text import Undecodable, decoded
 from streamfilter.common.values import NO_EVIDENCE, is_missing
 from streamfilter.io.json_lines import read_json_lines
-from streamfilter.io.rows import DataFile, Wanted, ahead_of
+from streamfilter.io.layout import DataFile, Wanted, ahead_of
 from streamfilter.io.table import read_table
 from streamfilter.model.hmm import Hmm
 from streamfilter.model.spec import HmmSpec
@@ -177,9 +177,9 @@ def opened(
 
 
 def _whole_lines(sample: bytes) -> bytes:
-    """A sample may end inside a character, but a line does not, in any size of code unit."""
-    end = sample.rfind(b"\n") + 1 or len(sample)
-    return sample[: end + -end % 4 * (b"\0" in sample)]
+    """A sample may end inside a character, but a line does not. UTF-16 has bytes in pairs."""
+    end = max(sample.rfind(b"\n"), sample.rfind(b"\r"))
+    return sample[: end - end % 2 * (b"\0" in sample)] if end > 0 else sample
 
 
 def _raw(path: str, before_waiting: Callable[[], None]) -> Any:

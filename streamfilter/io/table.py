@@ -10,7 +10,7 @@ from typing import Any
 from streamfilter.common import limits
 from streamfilter.common.errors import Failure, Rejected, show, suggest
 from streamfilter.io.cells import Ambiguous, Dates, Numbers, from_serial, refuse_serial
-from streamfilter.io.rows import DataFile, ahead_of, folded, matches, name_in
+from streamfilter.io.layout import DataFile, ahead_of, folded, matches, name_in
 from streamfilter.stream.recording import DEFAULT_STREAM, Row
 
 SEPARATORS = ",;\t| "

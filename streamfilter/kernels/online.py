@@ -1,6 +1,6 @@
 """Filtering, prediction and fixed-lag smoothing for a batch of streams.
 
-Each stream is a row of `table`, a ring of entries. Entry n lives in slot n % slots, and entry 0
+Each stream is a row of `buffers`, a ring of entries. Entry n lives in slot n % slots, and entry 0
 is the prior. The caller numbers the entries, so putting a late reading in its place is only a
 matter of opening an earlier entry again.
 
@@ -32,7 +32,7 @@ CONTINUES, PREDICTION, HORIZON_HEAD = range(3)
 TOTAL, SURPRISE, ENTROPY, BEST, IMPOSSIBLE, SMOOTHED_STEP, SMOOTHED_TS, REPORT_HEAD = range(8)
 
 OPEN = 0.0  # start the entry: move on from the one before, then weigh the evidence
-FUSE = 1.0  # weigh more evidence on the entry
+FUSE = 1.0  # weigh more evidence on the entry. Any kind but these three does the same
 LOOK = 2.0  # report the entry's belief after the move, and store nothing
 NONE = -1.0  # for PREDICTION and SMOOTHED_STEP
 SCRATCH_ROWS = 4
@@ -41,7 +41,7 @@ SCRATCH_ROWS = 4
 @kernel
 def advance(
     chain: Chain,
-    table: Array,
+    buffers: Array,
     updates: Array,
     log_lik: Array,
     horizons: Array,
@@ -52,11 +52,11 @@ def advance(
     scratch: Array,
 ) -> None:
     """Carry out `updates` (flat) in turn, update i weighing log_lik[i], at O(lag K²) each."""
-    size, slots = scratch.shape[1], table.shape[1]
+    size, slots = scratch.shape[1], buffers.shape[1]
     width = UPDATE_HEAD + horizons.shape[1] - HORIZON_HEAD
     for index in range(len(log_lik)):
         update = updates[index * width : (index + 1) * width]
-        ring, number = table[int(update[ROW])], int(update[ENTRY])
+        ring, number = buffers[int(update[ROW])], int(update[ENTRY])
         entry, move = ring[number % slots], update[UPDATE_HEAD:]
         belief = belief_of(entry, size)
         log_evidence = 0.0

@@ -1,5 +1,9 @@
-"""Reading data for a model that may lack parameters, for which placeholders stand in."""
+"""Reading data for a model that may lack parameters, from files or from Python.
 
+Placeholders stand in for what it lacks, after any states have been split into sub-states.
+"""
+
+import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -7,14 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamfilter.common import limits
-from streamfilter.common.errors import ConfigError, Rejected, SpecError, at, suggest
+from streamfilter.common.errors import ConfigError, Failure, Rejected, SpecError, at, suggest
+from streamfilter.io.data import Data
 from streamfilter.learning.labels import Labels, read_labels
 from streamfilter.model.hmm import Hmm
 from streamfilter.model.sensors.learnable import Learnable
 from streamfilter.model.spec import HmmSpec
 from streamfilter.model.transitions.choose import named_states
+from streamfilter.offline import python_data
+from streamfilter.offline.builder import from_rows
 from streamfilter.offline.dataset import Dataset
-from streamfilter.offline.shapes import dataset_of, is_recording, length_of, rows_in, sequences_in
+from streamfilter.offline.python_data import rows_in, sequences_in
 from streamfilter.offline.tables import cells, has_columns, is_column
 from streamfilter.stream.inputs import Kind
 from streamfilter.stream.parsing import parser_of
@@ -151,7 +158,31 @@ def model_to_fit(
     return Hmm(draft.name, spec)
 
 
-def read_training(
+def from_files(
+    data: Data, name: str, spec: HmmSpec, label: str | None, keep: Collection[str] | None
+) -> TrainingData:
+    """Read the files for a model that is to be fitted or, if `keep` is None, used as it is."""
+    model = Hmm(name, spec if keep is None else with_placeholders(spec))
+    rows = list(data.rows({name: model}, label))
+    if keep is not None:
+        model = model_to_fit(model, spec, lambda: rows, rows, keep)
+
+    def reject(row: Row, error: Rejected) -> None:
+        data.reject(row, error)
+        row.label = None
+
+    dataset = from_rows(model, rows, reject)
+    for row in rows:
+        row.reading = None  # the data set has what matters, in a tenth of the memory
+    if not len(dataset):
+        raise Failure("every row was rejected.")
+    labels = None if label is None else read_labels(model, [row.label for row in rows])
+    if labels and labels.note:
+        print(f"note: {labels.note}", file=sys.stderr)
+    return TrainingData(spec, model, dataset, labels, lambda k: f"{rows[k].file}:{rows[k].line}")
+
+
+def from_python(
     name: str, spec: HmmSpec, data: Any, label: str | None, keep: Collection[str]
 ) -> TrainingData:
     """Read data as Python holds it."""
@@ -167,9 +198,9 @@ def read_training(
 
     draft = Hmm(name, with_placeholders(spec, glimpse))
     sequences, _ = sequences_in(draft, data)
-    recorded = rows_in(draft, [*filter(is_recording, sequences)])
+    recorded = rows_in(draft, [*filter(python_data.is_recording, sequences)])
     model = model_to_fit(draft, spec, lambda: rows_in(draft, sequences), recorded, keep)
-    dataset, labels = dataset_of(model, sequences), None
+    dataset, labels = python_data.dataset_of(model, sequences), None
     if label is not None:
         labels = read_labels(
             model, [each for own in sequences for each in _cells(model, own, label)]
@@ -185,4 +216,6 @@ def _cells(model: Hmm, sequence: Any, key: str) -> Any:
     """Return a key's value in each row."""
     if not has_columns(sequence):
         return [row.get(key) if isinstance(row, Mapping) else None for row in cells(sequence)]
-    return cells(sequence[key]) if key in sequence else [None] * length_of(model, sequence)
+    return (
+        cells(sequence[key]) if key in sequence else [None] * python_data.length_of(model, sequence)
+    )

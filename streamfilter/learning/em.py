@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamfilter.common.arrays import Array
+from streamfilter.common.arrays import Array, Mask
 from streamfilter.common.errors import ConfigError, Failure, suggest
 from streamfilter.learning.data import TrainingData, absent, lacks_moves
 from streamfilter.learning.labels import UNLABELLED
 from streamfilter.learning.moves import Moves, least_move, moves_of
 from streamfilter.learning.options import Options
 from streamfilter.model.sensor import Channel, Sensor
-from streamfilter.model.sensors.learnable import Learnable, least_probability, shares
+from streamfilter.model.sensors.estimates import least_probability, shares
+from streamfilter.model.sensors.learnable import Learnable
 from streamfilter.model.transition import Transition
+from streamfilter.offline.dataset import Dataset
 from streamfilter.offline.inference import Expectation, expect, scores
 
 
@@ -57,6 +59,15 @@ class Learned(NamedTuple):
     unknown: list[str]  # the parameters that have to be guessed
 
 
+def _trusting_labels(dataset: Dataset, allowed: Mask) -> Dataset:
+    """Leave out a `set` that the label of the very next reading contradicts."""
+    stated = dict(dataset.stated)
+    for first, sequence in zip(dataset.firsts, dataset.owners[dataset.firsts]) if stated else ():
+        if not (dataset.moves[first, 0] or (stated.get(sequence, 1) * allowed[first]).any()):
+            del stated[sequence]
+    return replace(dataset, stated=stated)
+
+
 class Problem:
     def __init__(self, training: TrainingData, options: Options) -> None:
         self.given, self.model, dataset, self.labels, self.where = training
@@ -70,6 +81,7 @@ class Problem:
         if self.labels is not None:
             self.codes = self.labels.by_entry(self.dataset)
             self.allowed = np.vstack([self.labels.members, np.ones(count, np.bool_)])[self.codes]
+            self.dataset = _trusting_labels(self.dataset, self.allowed)
         self.learned: dict[str, Learned] = {}
         sensors = dict(spec.sensors)
         for (name, sensor), values in zip(spec.sensors.items(), self.dataset.values):

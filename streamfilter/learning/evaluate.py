@@ -11,7 +11,7 @@ from streamfilter.common.arrays import Array, Indices
 from streamfilter.common.errors import Failure, show
 from streamfilter.learning.data import TrainingData
 from streamfilter.learning.fit import fit
-from streamfilter.learning.labels import UNLABELLED, Labels
+from streamfilter.learning.labels import Labels
 from streamfilter.learning.options import Options
 from streamfilter.model.hmm import Hmm
 from streamfilter.offline.dataset import Dataset
@@ -56,7 +56,9 @@ def evaluate(training: TrainingData, trials: Iterator[Trial]) -> dict[str, dict[
     assert labels is not None
     classes, sums = _classes(training.model, labels)
     beliefs: dict[str, list[Array]] = {method: [] for method in METHODS}
-    (rows, updates), columns = dataset.answered(), []
+    (rows, updates), columns = labels.rows_in(dataset), []
+    if not len(rows):
+        raise Failure("no reading that was taken has a label.")
     owners, stamps = dataset.owners[updates], dataset.updates.stamps[updates]
     for model, sequences in trials:
         tested = np.isin(owners, sequences)
@@ -77,6 +79,10 @@ def per_sample(model: Hmm, dataset: Dataset) -> Array:
     with np.errstate(divide="ignore"):
         logs = np.tile(np.log(shares), (len(dataset), 1))
     for channel, values in zip(model.channels, dataset.values):
+        if channel.sensor.hold:  # it counted once, for all the readings that it stays in force for
+            counted = ~np.isnan(values).reshape(len(values), -1).all(axis=1)
+            counted[dataset.opens if model.spec.period else dataset.firsts] = True
+            values = values[np.flatnonzero(counted)[counted.cumsum() - 1]]
         channel.score(values, logs)
     peaks = logs.max(axis=1, keepdims=True)
     with np.errstate(invalid="ignore"):
@@ -117,9 +123,7 @@ _BINS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, SURE])
 def measure(
     beliefs: Array, truth: Indices, sequences: Indices, stamps: Array, classes: Sequence[str]
 ) -> dict[str, Any]:
-    """Compare (readings, classes) beliefs with the truth. Unlabelled readings are left out."""
-    labelled = truth != UNLABELLED
-    beliefs, truth, sequences, stamps = (a[labelled] for a in (beliefs, truth, sequences, stamps))
+    """Compare (readings, classes) beliefs with the truth."""
     answers, confidence = beliefs.argmax(axis=1), beliefs.max(axis=1)
     right, sure = answers == truth, confidence >= SURE
     on_truth = beliefs[np.arange(len(truth)), truth]

@@ -9,11 +9,12 @@ import numpy as np
 
 from streamfilter.common.arrays import Array, Indices
 from streamfilter.common.errors import Place, show
-from streamfilter.learning.data import TrainingData, read_training, restructured
+from streamfilter.learning.data import TrainingData, from_python, restructured
 from streamfilter.learning.em import Candidate, EmRun, Problem, baum_welch
 from streamfilter.learning.guess import guess, restarts
 from streamfilter.learning.options import ITERATIONS, Options
-from streamfilter.model.sensors.learnable import NO_DATA, Learnable
+from streamfilter.model.sensors.estimates import NO_DATA
+from streamfilter.model.sensors.learnable import Learnable
 from streamfilter.model.spec import HmmSpec
 
 
@@ -36,7 +37,7 @@ def fit_spec(
 ) -> HmmSpec:
     """Fit to data as Python holds it. `label` names a column; the rest are Options."""
     chosen, spec = Options(**options), restructured(spec, labels, substates)
-    training = read_training(name, spec, data, label, chosen.keep)
+    training = from_python(name, spec, data, label, chosen.keep)
     fitted = fit(training, chosen)
     for message in filter(None, [training.labels and training.labels.note, *fitted.warnings]):
         warnings.warn(message, stacklevel=3)

@@ -27,12 +27,17 @@ class Labels(NamedTuple):
     codes: Indices  # each row's class, or UNLABELLED
     assumed: dict[str, str]  # the labels whose meaning nobody gave, to tell the user
 
+    def rows_in(self, dataset: Dataset) -> tuple[Indices, Indices]:
+        """Return the rows whose labels count, in order of time, and their updates."""
+        rows, updates = dataset.answered()
+        counts = (self.codes[rows] != UNLABELLED) & ~np.isin(rows, dataset.ignored)
+        return rows[counts], updates[counts]
+
     def by_entry(self, dataset: Dataset) -> Indices:
         """Return each update's class. Those on one step share a state, and its last label."""
-        (rows, updates), entries = dataset.answered(), np.cumsum(dataset.opens) - 1
-        labelled, codes = self.codes[rows] != UNLABELLED, np.full(len(dataset), UNLABELLED)
-        codes[entries[updates[labelled]]] = self.codes[rows[labelled]]
-        return np.asarray(codes[entries])
+        (rows, updates), codes = self.rows_in(dataset), np.full(len(dataset), UNLABELLED)
+        codes[dataset.openers[updates]] = self.codes[rows]
+        return codes[dataset.openers]
 
     @property
     def note(self) -> str | None:

@@ -11,7 +11,7 @@ from streamfilter.common.arrays import Array, Indices
 from streamfilter.common.errors import Place
 from streamfilter.model.clocks import Clock, ContinuousClock
 from streamfilter.model.hmm import Hmm
-from streamfilter.model.sensors.learnable import floored, least_probability, shares
+from streamfilter.model.sensors.estimates import floored, least_probability, shares
 from streamfilter.model.spec import HmmSpec
 from streamfilter.model.transition import Transition
 from streamfilter.model.transitions.dense import Continuous, Dense, SecondOrder

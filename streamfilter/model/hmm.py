@@ -66,6 +66,7 @@ class Hmm:
         self.groups = transition.groups() | {name: self._group(name) for name in spec.groups}
         # For each alert: each state's probability of being in its target, or of reaching it.
         self.risks = {name: self._risk(name) for name in spec.alerts}
+        self.alert_names = (*spec.alerts, *[STALE] * bool(spec.stale_after))
         # The keys of a reading that each sensor, field or control stands for, by its name.
         self.reading_keys = {each.name: each.fields for each in self.channels}
         self.reading_keys |= {key: (key,) for key in self.fields + transition.controls}
@@ -74,6 +75,7 @@ class Hmm:
                 source.check_against(self.reading_keys)
         count = len(self.states)
         self.top = min(spec.top or (count if count <= LISTED_IN_FULL else DEFAULT_TOP), count)
+        self.initial.flags.writeable = self.prior.flags.writeable = False
         self._frozen = True
 
     def __setattr__(self, name: str, value: object) -> None:

@@ -1,12 +1,13 @@
 """Held values: what report-on-change sensors go on saying between their reports.
 
-A value in force counts as evidence once on each beat, however often anything reports. Beat n
-is at origin + n * every. With a period, step s is beat s - 1, and counts the newest value that it
-has. In continuous time a change also counts at once, and a beat is counted by the move that
+The value in force is sampled at origin + n * every, and each sample counts as evidence once,
+however often anything reports. With a period, step s is sample s - 1, with the newest value that it
+has. In continuous time a change also counts at once, and a sample is counted by the move that
 leaves it, so that the order of readings with one stamp does not matter.
 
 The rules only compare and copy values, so they run on parsed values in lists, and compiled on
-numbers in arrays (stream/steps.py).
+numbers in arrays (stream/steps.py). Between two entries, `split_gap` cuts the samples into
+segments, and `Gaps.fold` makes those one transfer matrix (kernels/transfer.py).
 """
 
 import math
@@ -21,14 +22,8 @@ from streamfilter.common.schema import digest
 from streamfilter.common.values import is_missing
 from streamfilter.kernels import transfer
 from streamfilter.kernels.jit import rule
-from streamfilter.model.clocks import (
-    ContinuousClock,
-    Cursor,
-    Reading,
-    RegularClock,
-    Timing,
-    step_of,
-)
+from streamfilter.model import clocks
+from streamfilter.model.clocks import Cursor, Reading, Timing, step_of
 from streamfilter.model.sensor import Channel, log_likelihoods
 from streamfilter.model.spec import HmmSpec
 from streamfilter.model.transition import Transition
@@ -51,11 +46,11 @@ class Segment(NamedTuple):
     values: list[Any]  # for each channel
 
 
-class Holding(NamedTuple):
+class HoldParams(NamedTuple):
     """The settings of a model's held sensors."""
 
     timing: Timing
-    every: float  # seconds between beats
+    every: float  # seconds between samples
     lasts: Any  # for each sensor: seconds from a report to its expiry
     then: Any  # for each sensor: the value after that
     nothing: Any  # stands for no value
@@ -69,31 +64,31 @@ def set_silent(record: Any, nothing: Any, since: float) -> Any:
 
 
 @rule
-def in_force(holding: Holding, records: Any, sensor: int, ts: float) -> Any:
+def in_force(params: HoldParams, records: Any, sensor: int, ts: float) -> Any:
     record = records[sensor]
-    return record[VALUE] if ts < record[REPORTED] + holding.lasts[sensor] else holding.then[sensor]
+    return record[VALUE] if ts < record[REPORTED] + params.lasts[sensor] else params.then[sensor]
 
 
 @rule
-def _expiry(holding: Holding, origin: float, records: Any, sensor: int) -> float:
-    """Return the first beat on which a recorded value no longer counts."""
+def _expiry(params: HoldParams, origin: float, records: Any, sensor: int) -> float:
+    """Return the first sample on which a recorded value no longer counts."""
     reported = records[sensor][REPORTED]
-    end = reported + holding.lasts[sensor]
+    end = reported + params.lasts[sensor]
     if end == math.inf:
         return math.inf
-    beat = math.ceil((end - origin) / holding.every)
+    sample = math.ceil((end - origin) / params.every)
     # However soon it expires, a value counts on the step that it was reported on.
-    return max(beat, step_of(holding.timing, origin, reported)) if holding.timing.period else beat
+    return max(sample, step_of(params.timing, origin, reported)) if params.timing.period else sample
 
 
 @rule
-def _on_beat(holding: Holding, origin: float, records: Any, sensor: int, beat: int) -> Any:
-    expired = beat >= _expiry(holding, origin, records, sensor)
-    return holding.then[sensor] if expired else records[sensor][VALUE]
+def _at_sample(params: HoldParams, origin: float, records: Any, sensor: int, sample: int) -> Any:
+    expired = sample >= _expiry(params, origin, records, sensor)
+    return params.then[sensor] if expired else records[sensor][VALUE]
 
 
 @rule
-def take_reports(holding: Holding, cursor: Cursor, records: Any, ts: float, values: Any) -> None:
+def take_reports(params: HoldParams, cursor: Cursor, records: Any, ts: float, values: Any) -> None:
     """Record what a placed reading says of each sensor: a value, nothing, or NaN if it is down.
 
     Leave in `values` what counts: with a period, on the whole step; otherwise, at once.
@@ -101,66 +96,68 @@ def take_reports(holding: Holding, cursor: Cursor, records: Any, ts: float, valu
     for sensor in range(len(records)):
         record, value, changed = records[sensor], values[sensor], False
         if value != value:
-            set_silent(record, holding.nothing, DOWN)
-        elif value != holding.nothing:
-            changed = value != in_force(holding, records, sensor, ts)
+            set_silent(record, params.nothing, DOWN)
+        elif value != params.nothing:
+            changed = value != in_force(params, records, sensor, ts)
             record[VALUE], record[REPORTED] = value, ts
             if changed:
                 record[CHANGED] = ts
-        if holding.timing.period:
-            values[sensor] = _on_beat(holding, cursor.origin, records, sensor, cursor.step - 1)
+        if params.timing.period:
+            values[sensor] = _at_sample(params, cursor.origin, records, sensor, cursor.step - 1)
         elif not changed:
-            values[sensor] = holding.nothing
+            values[sensor] = params.nothing
 
 
 @rule
-def beats_before(holding: Holding, cursor: Cursor, ts: float, to_reading: bool) -> tuple[int, int]:
-    """Return the range of beats from the newest entry to `ts`.
+def samples_before(
+    params: HoldParams, cursor: Cursor, ts: float, to_reading: bool
+) -> tuple[int, int]:
+    """Return the range of samples from the newest entry to `ts`.
 
     On the way `to_reading`, the last step is left out: the reading brings its evidence.
     """
     if not cursor.entries:
         return 0, 0
-    if holding.timing.period:
-        return cursor.step, step_of(holding.timing, cursor.origin, ts) - int(to_reading)
-    origin, every = cursor.origin, holding.every
+    if params.timing.period:
+        return cursor.step, step_of(params.timing, cursor.origin, ts) - int(to_reading)
+    origin, every = cursor.origin, params.every
     return math.ceil((cursor.ts - origin) / every), math.ceil((ts - origin) / every)
 
 
 @rule
 def split_gap(
-    holding: Holding, cursor: Cursor, records: Any, ts: float, to_reading: bool, out: Any
+    params: HoldParams, cursor: Cursor, records: Any, ts: float, to_reading: bool, out: Any
 ) -> int:
-    """Write a row for each run of beats that are alike, and one for the rest of the way to `ts`.
+    """Write a row for each run of samples that are alike, and one for the rest of the way to `ts`.
 
     Return how many rows there are, or 0 if no held value counts on the way.
     """
-    first, end = beats_before(holding, cursor, ts, to_reading)
-    origin, every, unit = cursor.origin, holding.every, holding.timing.unit
-    beat, count, counts = first, 0, False
-    while beat < end:
+    first, end = samples_before(params, cursor, ts, to_reading)
+    origin, every, unit = cursor.origin, params.every, params.timing.unit
+    sample, count, counts = first, 0, False
+    while sample < end:
         row, stop, empty = out[count], end, True
-        units, partial = every / unit if unit else 1.0, unit > 0 and beat == first
+        units, partial = every / unit if unit else 1.0, unit > 0 and sample == first
         if partial:
             units, stop = max(first * every - (cursor.ts - origin), 0.0) / unit, first + 1
         for sensor in range(len(records)):
-            value = _on_beat(holding, origin, records, sensor, beat)
+            value = _at_sample(params, origin, records, sensor, sample)
             if partial and records[sensor][CHANGED] - origin == first * every:
-                value = holding.nothing  # it counted as it came
-            expiry = _expiry(holding, origin, records, sensor)
-            if beat < expiry < stop:
+                value = params.nothing  # it counted as it came
+            expiry = _expiry(params, origin, records, sensor)
+            if sample < expiry < stop:
                 stop = int(expiry)
             row[VALUES + sensor] = value
-            empty = empty and value == holding.nothing
-        row[UNITS], row[REPEATS] = (units * (stop - beat), 1) if empty else (units, stop - beat)
-        beat, count, counts = stop, count + 1, counts or not empty
+            empty = empty and value == params.nothing
+        row[UNITS], row[REPEATS] = (units * (stop - sample), 1) if empty else (units, stop - sample)
+        sample, count, counts = stop, count + 1, counts or not empty
     if not counts:
         return 0
     row = out[count]
     row[UNITS] = max(ts - origin - (end - 1) * every, 0.0) / unit if unit else 1.0 * to_reading
     row[REPEATS] = 1
     for sensor in range(len(records)):
-        row[VALUES + sensor] = holding.nothing
+        row[VALUES + sensor] = params.nothing
     return count + 1
 
 
@@ -174,16 +171,16 @@ class Holds:
         self._channel_count = len(channels)
         self._keys = {place: _key(channel) for place, channel in held.items()}
         lasts, then = zip(*map(_expiry_of, held.values()))
-        self.holding = Holding(timing, every, lasts, then, None)
+        self.params = HoldParams(timing, every, lasts, then, None)
 
     def gap(self, cursor: Cursor, ts: float, to_reading: bool) -> list[Segment]:
         """Split the way from the newest entry to `ts`. Empty if no held value counts on it."""
-        first, end = beats_before(self.holding, cursor, ts, to_reading)
+        first, end = samples_before(self.params, cursor, ts, to_reading)
         if end <= first:
             return []
         count = len(self.places)
         rows: Any = [[None] * (VALUES + count) for _ in range(SPARE_SEGMENTS + count)]
-        del rows[split_gap(self.holding, cursor, self._records(cursor), ts, to_reading, rows) :]
+        del rows[split_gap(self.params, cursor, self._records(cursor), ts, to_reading, rows) :]
         blank = [None] * self._channel_count
         return [Segment(units, repeats, self.placed(held, blank)) for units, repeats, *held in rows]
 
@@ -197,13 +194,13 @@ class Holds:
             elif reported is not None and key not in cursor.held:
                 cursor.held[key] = _silent(cursor.origin)
             reports.append(reported if values[place] is None else values[place])
-        take_reports(self.holding, cursor, self._records(cursor), reading.ts, reports)
+        take_reports(self.params, cursor, self._records(cursor), reading.ts, reports)
         return reports
 
     def on_step(self, cursor: Cursor) -> list[Any]:
         """With a period, return each held sensor's value on the newest step."""
         values = [None] * len(self.places)
-        take_reports(self.holding, cursor, self._records(cursor), cursor.ts, values)
+        take_reports(self.params, cursor, self._records(cursor), cursor.ts, values)
         return values
 
     def placed(self, held: Sequence[Any], values: list[Any]) -> list[Any]:
@@ -216,7 +213,7 @@ class Holds:
     def all_in_force(self, cursor: Cursor, ts: float) -> bool:
         """Say whether every sensor of the model has a value at `ts`, so that none is silent."""
         records = self._records(cursor)
-        values = (in_force(self.holding, records, sensor, ts) for sensor in range(len(records)))
+        values = (in_force(self.params, records, sensor, ts) for sensor in range(len(records)))
         return self.covers_all and None not in values
 
     def is_known(self, cursor: Cursor, place: int) -> bool:
@@ -248,14 +245,14 @@ def _silent(since: float) -> Any:
 def holds_of(spec: HmmSpec, channels: Sequence[Channel], space: Transition) -> Holds | None:
     first = next((each.name for each in channels if each.sensor.hold), None)
     clock = space.clock
-    if spec.hold_every and not (first and isinstance(clock, ContinuousClock)):
+    if spec.hold_every and not (first and isinstance(clock, clocks.ContinuousClock)):
         raise SpecError("is for held sensors in continuous time. Remove it.", "hold_every")
     if first is None:
         return None
     with at("sensors", first, "hold"):
         if space.size > HELD_STATES or not space.dense:
             raise SpecError(f"needs a full matrix of {HELD_STATES} states at most. Remove it.")
-        if not (clock.timed and isinstance(clock, RegularClock)):
+        if not (clock.timed and isinstance(clock, clocks.RegularClock)):
             raise SpecError("needs a model that keeps time. Give it `period`, `rates` or `dwell`.")
     return Holds(channels, clock.timing, clock.timing.period or spec.hold_every or DEFAULT_EVERY)
 

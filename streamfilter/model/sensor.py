@@ -20,7 +20,7 @@ Scorer = Callable[[Any, Array], None]
 Forecaster = Callable[[Array], dict[str, Any]]
 
 
-class Hold(Section):
+class HoldSpec(Section):
     lasts: Duration | None = Field(None, alias="for")
     """How long after its last report a value expires. By default never."""
     then: bool | int | float | str | None = None
@@ -38,7 +38,7 @@ class Sensor(Section):
 
     parameters: ClassVar[tuple[str, ...]] = ()
 
-    hold: Annotated[Hold | None, shorthand("for")] = None
+    hold: Annotated[HoldSpec | None, shorthand("for")] = None
     """Keep a value in force until it is replaced: `true`, or how long it lasts."""
     type: str
     field: Name | None = None

@@ -60,7 +60,7 @@ def _false_is_off(value: Any) -> Any:
 
 
 class FeedKeys(Section):
-    """Keys of a model that leave its beliefs alone."""
+    """Keys that fit a model to a feed. They are no part of its fingerprint."""
 
     sources: list[SourceSpec] = []
     """Topics that devices already publish on, and how to read them."""

@@ -17,6 +17,9 @@ from streamfilter.kernels.online import Ring
 from streamfilter.model.clocks import Clock, Cursor
 from streamfilter.model.states import StateMap
 
+if TYPE_CHECKING:
+    from streamfilter.model.hmm import Hmm
+
 Fields = dict[str, Any]
 
 
@@ -42,10 +45,6 @@ class Reporter(ABC):
 
         Their values belong to that result too: replace them rather than changing them.
         """
-
-
-if TYPE_CHECKING:
-    from streamfilter.model.hmm import Hmm
 
 
 class Sample(NamedTuple):

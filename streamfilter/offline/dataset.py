@@ -1,6 +1,6 @@
 """A data set: the updates that the sequencer made of some data, laid out as arrays."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -12,10 +12,12 @@ from streamfilter.common.arrays import Array, Indices, Mask
 from streamfilter.common.errors import Failure
 from streamfilter.kernels.online import OPEN
 from streamfilter.model.clocks import Clock, Cursor, Move, Reading, StepClock
+from streamfilter.model.hmm import Hmm
 from streamfilter.model.holds import Gaps
 
 NOWHERE = -1  # in `answers`
 MOST_BYTES = 4 << 30  # in any one table that grows with the data
+REVISE = 3.0  # a kind of update: FUSE, with held values that replace those of its entry
 UNROLLED_UPDATES = 1_000_000  # for one gap
 
 
@@ -23,7 +25,7 @@ class Updates(NamedTuple):
     """Every array has a value for each update."""
 
     moves: Array  # the transition's; zeros for an update that shares its entry with the one before
-    kinds: Array  # OPEN, FUSE or LOOK, as in kernels/online.py
+    kinds: Array  # OPEN, FUSE or LOOK, as in kernels/online.py, or REVISE
     entries: Indices
     steps: Indices
     stamps: Array  # NaN if it had none
@@ -41,13 +43,14 @@ class Dataset:
     starts: Indices  # (S + 1,): sequence s is updates starts[s] to starts[s + 1]
     clock: Clock  # the one that the moves were made by
     names: Sequence[str] | None = None
-    listed: Updates | None = None  # None if each row, in order, is one time step
+    explicit: Updates | None = None  # None if each row, in order, is one time step
     gaps: Gaps | None = None
     stated: Mapping[int, Array] = field(default_factory=dict)  # first beliefs from `set`
     answers: Indices | None = None  # each row's update, or NOWHERE; None if they are the same
-    taken: Indices | None = None  # each sequence's readings; None if they are its updates
-    # Every update as a live stream would make it, with those that were later undone, if it differs.
-    log: Callable[[], "Dataset"] | None = None
+    reading_counts: Indices | None = None  # each sequence's readings; None if they are its updates
+    ignored: Sequence[int] = ()  # the rows that had no effect, such as duplicates
+    # Every update as a live stream meets it, with those later undone or revised, if there are any.
+    as_live: "Dataset | None" = None
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -64,12 +67,12 @@ class Dataset:
 
     @cached_property
     def moves(self) -> Array:
-        return self.listed.moves if self.listed else self._single_steps()
+        return self.explicit.moves if self.explicit else self._single_steps()
 
     @cached_property
     def updates(self) -> Updates:
-        if self.listed:
-            return self.listed
+        if self.explicit:
+            return self.explicit
         count = len(self)
         steps = np.arange(1, count + 1) - self.starts[self.owners]
         stamps = np.full(count, np.nan)
@@ -81,20 +84,25 @@ class Dataset:
         return np.asarray(self.updates.kinds == OPEN)
 
     @cached_property
+    def openers(self) -> Indices:
+        """For each update, the last one up to it that opened an entry."""
+        return np.maximum.accumulate(np.where(self.opens, np.arange(len(self)), 0))
+
+    @cached_property
     def closes(self) -> Mask:
         """Whether each update is the last of its entry."""
         return np.roll(self.opens, -1)
 
     @property
     def readings(self) -> Indices:
-        return np.diff(self.starts) if self.taken is None else self.taken
+        return np.diff(self.starts) if self.reading_counts is None else self.reading_counts
 
     @cached_property
     def is_even(self) -> bool:
         """Whether every update is one plain time step, from the model's own prior."""
         if not isinstance(self.clock, StepClock) or self.gaps or self.stated:
             return False
-        return not self.listed or np.array_equal(self.moves, self._single_steps())
+        return not self.explicit or np.array_equal(self.moves, self._single_steps())
 
     def answered(self) -> tuple[Indices, Indices]:
         """Return the rows that have an answer, in order of time, and their updates."""
@@ -139,12 +147,23 @@ class Dataset:
             self,
             values=[each[updates] for each in self.values],
             starts=starts,
-            listed=Updates(*(each[updates] for each in self.updates)),  # type: ignore[arg-type]
+            explicit=Updates(*(each[updates] for each in self.updates)),  # type: ignore[arg-type]
             gaps=gaps if gaps and len(gaps.owners) else None,
             answers=answers,
-            taken=self.readings,
-            log=None,
+            reading_counts=self.readings,
+            as_live=None,
         )
+
+    def settled(self, model: Hmm) -> "Dataset":
+        """Return the data set with each entry's last held values on the update that opens it."""
+        revising, values = np.flatnonzero(self.updates.kinds == REVISE), self.values.copy()
+        if not (model.holds and len(revising)):
+            return self
+        for place in model.holds.places:
+            held = values[place] = values[place].copy()
+            held[self.openers[revising]] = held[revising]
+            held[revising] = model.channels[place].prepare([None])
+        return replace(self, values=values, as_live=self)
 
     def select(self, sequences: Sequence[int]) -> "Dataset":
         """Return a data set of these sequences alone. Rows keep their numbers."""
@@ -158,7 +177,7 @@ class Dataset:
             stated={
                 k: self.stated[each] for k, each in enumerate(sequences) if each in self.stated
             },
-            taken=self.readings[sequences],
+            reading_counts=self.readings[sequences],
         )
 
     def unrolled(self) -> "Dataset":

@@ -136,7 +136,7 @@ def _chain_and_moves(model: Parameters, dataset: Dataset) -> tuple[Chain, Array]
     Those across a gap carry its transfer matrix, under this model's parameters.
     """
     transition, gaps = model.transition, dataset.gaps
-    if not dataset.listed:
+    if not dataset.explicit:
         return transition.chain(1.0), dataset.moves
     scale, clocks = 1.0, (dataset.clock, transition.clock)
     if isinstance(clocks[0], ContinuousClock) and isinstance(clocks[1], ContinuousClock):

@@ -4,6 +4,7 @@ Evidence that is impossible is left out, as it is live.
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,14 +16,8 @@ from streamfilter.kernels.online import Ring
 from streamfilter.kernels.powers import Powers
 from streamfilter.model.hmm import Hmm
 from streamfilter.offline.batched import Batched
-from streamfilter.offline.dataset import Dataset, check_room
-from streamfilter.offline.forward_backward import (
-    CACHED_FLOATS,
-    Chunk,
-    ForwardBackward,
-    Parameters,
-    add_evidence,
-)
+from streamfilter.offline.dataset import REVISE, Dataset, check_room, ranges, starts_of
+from streamfilter.offline.forward_backward import CACHED_FLOATS, Chunk, ForwardBackward, Parameters
 
 
 class Expectation(NamedTuple):
@@ -49,9 +44,8 @@ def scores(
 
 def filtered(model: Hmm, dataset: Dataset) -> Array:
     """Return, for each row of the data, the belief that a live stream would then report."""
-    if dataset.log:
-        log = dataset.log()
-        return np.asarray(log.by_row(_replayed(model, log)))
+    if (live := dataset.as_live) is not None:
+        return np.asarray(live.by_row(_replayed(model, live)))
     if (fast := Batched.of(model, dataset)) and fast.forward_backward(rows := fast.rows()):
         return np.asarray(dataset.by_row(rows))
     passes, collapse = ForwardBackward(model, dataset), model.state_map.collapse
@@ -59,31 +53,39 @@ def filtered(model: Hmm, dataset: Dataset) -> Array:
     return np.asarray(dataset.by_row(passes.gather(parts)))
 
 
-def _replayed(model: Hmm, log: Dataset) -> Array:
-    """Return the belief after each update, by the online kernel, which can rewind."""
-    passes, updates = ForwardBackward(model, log), log.updates
+def _replayed(model: Hmm, live: Dataset) -> Array:
+    """Return the belief after each update, by the online kernel, which can rewind.
+
+    An update that revises its entry goes through the entry's updates again, as it does live.
+    """
+    passes, updates, every = ForwardBackward(model, live), live.updates, np.arange(len(live))
     visible, size, width = len(model.states), passes.size, passes.moves.shape[1]
+    held = model.holds.places if model.holds else ()
+    sources = np.where(updates.kinds == REVISE, live.openers, every)
+    counts = every - sources + 1 if len(held) < len(model.channels) else np.ones_like(every)
+    edges = np.flatnonzero(np.diff(counts.cumsum() * (size + width) // CACHED_FLOATS)) + 1
     ring = Ring(np.zeros((model.slots, online.ENTRY_HEAD + 2 * size + width)), size, 0)
     horizons, terms = np.zeros((0, online.HORIZON_HEAD + width)), np.zeros((0, 3))
-    scratch, most = np.zeros((online.SCRATCH_ROWS, size)), max(CACHED_FLOATS // size, 1)
-    check_room(len(log), visible)
-    beliefs = np.empty((len(log), visible))
-    for index, _, own in log.named():
-        ring.fill(passes.priors[passes.prior_of[index]], (0.0, 0.0, 0.0))
-        for first in range(own.start, own.stop, most):
-            part = slice(first, min(first + most, own.stop))
-            count = part.stop - first
-            rows, logs = np.zeros((count, online.UPDATE_HEAD + width)), np.zeros((count, visible))
-            rows[:, online.KIND], rows[:, online.ENTRY] = updates.kinds[part], updates.entries[part]
-            rows[:, online.REPORT] = np.arange(count)
-            rows[:, online.UPDATE_HEAD :] = passes.moves[part]
-            add_evidence(model, log, part, None, logs)
-            reports, shown = np.empty((count, online.REPORT_HEAD)), np.empty((count, 2, visible))
-            online.advance(
-                passes.chain, ring.slots[None], rows.ravel(), logs,
-                horizons, 0, terms, reports, shown, scratch,
-            )  # fmt: skip
-            beliefs[part] = shown[:, 0]
+    check_room(len(live), visible)
+    beliefs, scratch = np.empty((len(live), visible)), np.zeros((online.SCRATCH_ROWS, size))
+    for first, end in pairwise(np.union1d(edges, live.starts).tolist()):
+        if first == live.starts[sequence := live.owners[first]]:
+            ring.fill(passes.priors[passes.prior_of[sequence]], (0.0, 0.0, 0.0))
+        part, low = slice(first, end), sources[first:end].min()
+        done, logs = ranges(sources[part], counts[part]), np.zeros((2, end - low, visible))
+        for place, channel in enumerate(model.channels):
+            channel.score(live.values[place][low:end], logs[int(place in held)])
+        log_lik, rows = logs[0, done - low], np.zeros((len(done), online.UPDATE_HEAD + width))
+        log_lik[starts_of(counts[part])[:-1]] += logs[1, first - low :]
+        rows[:, online.KIND], rows[:, online.ENTRY] = updates.kinds[done], updates.entries[done]
+        rows[:, online.REPORT] = np.arange(end - first).repeat(counts[part])
+        rows[:, online.UPDATE_HEAD :] = passes.moves[done]
+        shown = np.empty((end - first, 2, visible))
+        online.advance(
+            passes.chain, ring.slots[None], rows.ravel(), log_lik,
+            horizons, 0, terms, np.empty((end - first, online.REPORT_HEAD)), shown, scratch,
+        )  # fmt: skip
+        beliefs[part] = shown[:, 0]
     return beliefs
 
 

@@ -4,7 +4,6 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import chain, pairwise
 from typing import Any
 
@@ -21,7 +20,7 @@ from streamfilter.model.sensor import Channel
 from streamfilter.model.sensors.categorical import Categorical
 from streamfilter.model.sensors.numeric import Scalar
 from streamfilter.model.stamps import PER_SECOND, epoch_seconds
-from streamfilter.offline.dataset import Dataset, Updates, ranges, starts_of
+from streamfilter.offline.dataset import REVISE, Dataset, Updates, starts_of
 from streamfilter.stream.parsing import ReadingParser, parser_of
 from streamfilter.stream.recording import MARKS
 from streamfilter.stream.steps import NOTHING, Placements, place_columns
@@ -69,15 +68,15 @@ def _from_tables(model: Hmm, tables: Sequence[Any], streams: Sequence[str] | Non
         columns, answers = {key: each[order] for key, each in columns.items()}, np.empty_like(order)
         answers[order] = np.arange(len(order))
     parsed = [_parsed(channel, columns) for channel in model.channels]
-    listed, placements, held = None, None, _reports(model, columns, parsed, starts[-1])
+    explicit, placements, held = None, None, _reports(model, columns, parsed, starts[-1])
     if extras or order is not None:
         stamps = stamps if len(stamps) else np.full(starts[-1], np.nan)
         steps = _steps(parser, columns["steps"]) if "steps" in extras else np.ones(len(held), int)
-        holding = model.holds.holding if model.holds else None
+        holding = model.holds.params if model.holds else None
         placements = place_columns(clock.timing, holding, starts, stamps, steps, held)
-        listed = _updates(placements, starts, stamps, order)
+        explicit = _updates(placements, starts, stamps, order)
     values = [each.transform_column(own, starts) for each, own in zip(model.channels, parsed)]
-    dataset = Dataset(values, starts, clock, names, listed, answers=answers)
+    dataset = Dataset(values, starts, clock, names, explicit, answers=answers)
     return _with_holds(model, dataset, placements, held) if placements and model.holds else dataset
 
 
@@ -177,27 +176,10 @@ def _with_holds(model: Hmm, dataset: Dataset, placed: Placements, held: Array) -
         values = _held_in(model, blank, placed.segments[:, holds.VALUES :])
         lengths = placed.segments[:, : holds.VALUES].copy()
         dataset = replace(dataset, gaps=Gaps(placed.owners, lengths, values))
-    if not model.spec.period or dataset.opens.all():
-        return replace(dataset, values=_held_in(model, dataset.values, held))
-    # A step counts its newest held values, on the update that opens it.
-    openers, counted = np.flatnonzero(dataset.opens), np.full(held.shape, NOTHING)
-    counted[openers] = held[np.append(openers[1:], len(held)) - 1]
-    log = partial(_with_revisions, model, dataset, held)
-    return replace(dataset, values=_held_in(model, dataset.values, counted), log=log)
-
-
-def _with_revisions(model: Hmm, dataset: Dataset, held: Array) -> Dataset:
-    """Return the updates with a step done again each time that its held values change."""
-    assert model.holds
-    every, opens = np.arange(len(held)), dataset.opens
-    revises = ~opens & (held != np.roll(held, 1, axis=0)).any(axis=1)
-    firsts = np.where(revises, np.flatnonzero(opens)[opens.cumsum() - 1], every)
-    counts = np.ones_like(every) if model.holds.covers_all else every - firsts + 1
-    ends = starts_of(counts)
-    answers = ends[1:] - 1 if dataset.answers is None else ends[1:][dataset.answers] - 1
-    log = dataset.picked(ranges(firsts, counts), ends[dataset.starts], answers)
-    counted = np.where(log.opens[:, None], held.repeat(counts, axis=0), NOTHING)
-    return replace(log, values=_held_in(model, log.values, counted))
+    if model.spec.period:  # `held` has what each row's step counts so far
+        revises = ~dataset.opens & (held != np.roll(held, 1, axis=0)).any(axis=1)
+        dataset.updates.kinds[revises], held[~(dataset.opens | revises)] = REVISE, NOTHING
+    return replace(dataset, values=_held_in(model, dataset.values, held)).settled(model)
 
 
 def _held_in(model: Hmm, values: list[Any], held: Array) -> list[Any]:

@@ -1,18 +1,18 @@
-"""Raising, clearing and acknowledging a stream's alerts."""
+"""Raising, clearing and acknowledging a stream's alerts, as far as each Request's `may` allows."""
 
 from typing import Any
 
-from streamfilter.common.errors import Rejected, show, suggest
+from streamfilter.common.errors import Rejected, show
 from streamfilter.model.hmm import STALE, Hmm
 from streamfilter.stream.results import Alert, Distribution
 from streamfilter.stream.sink import CLEAR, RAISE, TIME, Request
-from streamfilter.stream.state import Alarm, StreamState, raised
+from streamfilter.stream.state import AlertState, StreamState, raised
 
 
 class Alerts:
     def __init__(self, model: Hmm) -> None:
         self._model, self._specs = model.name, model.spec.alerts
-        self.names = [*self._specs, *([STALE] if model.spec.stale_after else [])]
+        self.names = model.alert_names
         self.events: list[Alert] = []
 
     def judge(self, request: Request, risks: Distribution, impossible: bool) -> None:
@@ -20,7 +20,7 @@ class Alerts:
         state, ts, may, stale = request.state, request.ts, request.may, request.fields.get("stale")
         alarms = state.alarms if state.alarms is not None else {}
         if stale and STALE not in alarms:
-            alarms[STALE] = Alarm(ts, raised=True)
+            alarms[STALE] = AlertState(ts, raised=True)
             self._tell(request, STALE, "raised")
         elif not stale and STALE in alarms:
             del alarms[STALE]
@@ -36,7 +36,7 @@ class Alerts:
             elif may & TIME and (risk < spec.above or stale):
                 alarms.pop(name, None)
             elif may & TIME:
-                alarm = alarms[name] = Alarm(min(alarm.since, ts) if alarm else ts)
+                alarm = alarms[name] = AlertState(min(alarm.since, ts) if alarm else ts)
                 if may & RAISE and ts >= alarm.since + (spec.lasting or 0.0):
                     alarm.raised = True
                     self._tell(request, name, "raised", risk)
@@ -51,9 +51,6 @@ class Alerts:
 
     def acknowledge(self, state: StreamState | None, name: str | None) -> None:
         """Acknowledge one raised alert, or all of them."""
-        if name is not None and name not in self.names:
-            cure = suggest(name, self.names)
-            raise Rejected("bad_command", f"no alert is named {show(name)}. {cure}")
         chosen = [a for each, a in raised(state).items() if name in (None, each)] if state else []
         if not chosen:
             which = "no alert is" if name is None else f"{show(name)} is not"

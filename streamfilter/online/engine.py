@@ -16,11 +16,12 @@ from streamfilter.model.hmm import Hmm
 from streamfilter.model.holds import Segment
 from streamfilter.model.transition import Estimate, Fields
 from streamfilter.online.alerts import Alerts
-from streamfilter.online.buffers import Buffers, decode_snapshot, restore_stream, save_stream
+from streamfilter.online.buffers import Buffers
 from streamfilter.online.publishing import PublishPolicy
 from streamfilter.online.queue import UpdateQueue
 from streamfilter.online.reporters import reporters_of
 from streamfilter.online.results import ResultMaker
+from streamfilter.online.snapshot import decode_snapshot, restore_stream, save_stream
 from streamfilter.online.timers import Timers
 from streamfilter.stream.inputs import Kind
 from streamfilter.stream.results import Alert, Distribution, Outcome
@@ -51,7 +52,7 @@ class FilterBank(Sink):
         self._queue = UpdateQueue(model, self.buffers, self._make_results)
         self._reporters = reporters_of(model)
         self._load, self._prior = load, logprob.encode(model.prior)
-        self._has_timers = model.spec.watched or model.clock.timed
+        self._has_timers = self.sequencer.has_timers
         self._touched: dict[str, StreamState] = {}  # the streams whose timers are to be set
         # For reporters: the values of the last update, COAST, or None after a prediction.
         self._last: Any = None
@@ -224,13 +225,9 @@ class Engine:
             pairs += [(model, stream) for stream in bank.due(now, most - len(pairs))]
         return pairs
 
-    def warm(self) -> None:
-        """Compile every kernel that the models need, leaving no trace."""
-        for bank in self.banks.values():
-            _warm(bank.model)
 
-
-def _warm(model: Hmm) -> None:
+def compile_kernels(model: Hmm) -> None:
+    """Compile every kernel that a live stream of the model needs."""
     trial = FilterBank(model)
     trial.sequencer.take(Kind.COMMAND, "", {"op": "reset"}, 0.0)
     # Some sensors call no kernel for a missing value, so each is given one that it could report.

@@ -1,1 +1,1 @@
-"""Grids, maps and poses: a kind of transition and three sensor families that plug into a model."""
+"""Grids, maps and poses. config/schema.py plugs in `grid_transition` and the sensors."""

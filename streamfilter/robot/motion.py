@@ -18,7 +18,7 @@ from streamfilter.model.hmm import Hmm
 from streamfilter.model.spec import HmmSpec
 from streamfilter.model.transition import Reporter, Sample, Transition
 from streamfilter.model.transitions.dense import discrete_clock
-from streamfilter.model.transitions.sparse import Sparse, Step
+from streamfilter.model.transitions.sparse import Sparse, SparseStep
 from streamfilter.robot import simulator
 from streamfilter.robot.kernels import diffusion
 from streamfilter.robot.lattice import Lattice, default_buffer, default_lag, lay_out
@@ -151,7 +151,7 @@ class RandomWalk(Grid, Sparse):
             _diffusion(floor.neighbours, spread**2, hops),
             format="csr",
         )
-        step = Step(links * (1 - spec.teleport), np.full(self.size, spec.teleport))
+        step = SparseStep(links * (1 - spec.teleport), np.full(self.size, spec.teleport))
         super().__init__(lattice, [step], clock)
 
     def describe(self) -> str:
@@ -195,7 +195,7 @@ class OdometryGrid(Grid):
         return _speed(fields, "v"), _speed(fields, "w")
 
     def horizons(self, written: Sequence[str] | None) -> tuple[list[str], Array]:
-        """These moves depend on each stream's speeds, so reporter.py makes the predictions."""
+        """These moves depend on each stream's speeds, so pose.py makes the predictions."""
         for index, name in enumerate(written or ()):
             with at("predict", index):
                 self.clock.horizon(name)

@@ -12,15 +12,8 @@ from typing import Any, NamedTuple
 
 from streamfilter.common.errors import SpecError
 from streamfilter.common.values import is_missing
-from streamfilter.model.clocks import (
-    COAST,
-    SAME_STEP,
-    Clock,
-    ContinuousClock,
-    Cursor,
-    Move,
-    Reading,
-)
+from streamfilter.model import clocks
+from streamfilter.model.clocks import Clock, Cursor, Move, Reading
 from streamfilter.robot.lattice import START, Frame, Lattice
 from streamfilter.robot.spec import GridSpec
 
@@ -115,7 +108,7 @@ class Odometer(Clock):
         if evidence:
             motion, reading.values = self._sifted(motion, reading.values)
         far = self._moved(motion.step_frame, motion.frame) >= 1.0
-        move: Move | None = SAME_STEP if evidence else COAST
+        move: Move | None = clocks.SAME_STEP if evidence else clocks.COAST
         if (
             not cursor.entries
             or motion.coasts >= COASTS_PER_ENTRY
@@ -140,7 +133,7 @@ class Odometer(Clock):
 
     def horizon(self, written: str) -> Move:
         """Return the horizon in seconds, for `ahead`."""
-        span = ContinuousClock(unit=1.0).horizon(written)[0]
+        span = clocks.ContinuousClock(unit=1.0).horizon(written)[0]
         if span > LONGEST_HORIZON:
             raise SpecError(f"{written} is too far ahead for odometry. Use 1h or less.")
         return (span,)

@@ -5,10 +5,8 @@ Entities read that state, not results, whose shape varies and whose keys are use
 
 import hashlib
 import re
-import time
 import unicodedata
 from collections.abc import Iterator, Mapping
-from functools import partial
 from typing import Any
 
 import msgspec
@@ -16,7 +14,7 @@ import msgspec
 from streamfilter.common.errors import SpecError, suggest
 from streamfilter.config.schema import HomeAssistantSpec
 from streamfilter.model.hmm import Hmm
-from streamfilter.online.engine import FilterBank
+from streamfilter.online.copy import StreamCopy
 from streamfilter.service.mqtt.inbox import Publication
 from streamfilter.service.processor import Processor
 from streamfilter.stream.results import Result
@@ -157,17 +155,10 @@ PAGE = 64  # streams to send between two batches
 
 def rediscover(discovery: Discovery, processor: Processor) -> Iterator[list[Publication]]:
     """Yield each stream's config and state. Batches may come between one stream and the next."""
-    # The copies in these banks may be aged and dropped without a trace.
-    banks = {
-        name: FilterBank(processor.models[name], partial(processor.snapshot, name))
-        for name in discovery.models
-    }
+    copies = {name: StreamCopy(processor.models[name]) for name in discovery.models}
     for model, stream in processor.streams():
-        copies, now = banks.get(model), time.time()
-        if copies is None or (state := copies.sequencer.find(stream, now)) is None:
-            continue
-        if state.revision:
-            outcome = copies.sequencer.show(state, copies.sequencer.present(state, now), now)
-            copies.flush()
-            yield [discovery.announce(model, stream), discovery.state(outcome.results[0])]
-        copies.evict(stream, keep_timer=False)
+        if model in copies and (snapshot := processor.snapshot(model, stream)):
+            copies[model].load(stream, snapshot)
+            if copies[model].state.revision:
+                result = copies[model].result(aged=True)
+                yield [discovery.announce(model, stream), discovery.state(result)]

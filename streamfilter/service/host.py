@@ -13,7 +13,7 @@ from pathlib import Path
 from streamfilter.config.load import read_config
 from streamfilter.config.schema import ConfigSpec
 from streamfilter.model.hmm import Hmm
-from streamfilter.online.engine import Engine
+from streamfilter.online.engine import compile_kernels
 from streamfilter.service.outputs import Outputs
 from streamfilter.service.reports import Report
 from streamfilter.service.routing import Router
@@ -36,7 +36,8 @@ def load_setup(path: Path, stats: Stats) -> Setup:
     models = file.build()
     with file.locating():
         router, outputs = Router(file.spec, models), Outputs(file.spec, models, stats)
-    Engine(models).warm()
+    for model in models.values():
+        compile_kernels(model)
     return Setup(path, file.spec, models, router, outputs)
 
 

@@ -2,7 +2,7 @@
 
 Each is kept with the cursor as it stood before it. A late reading winds the cursor back to the
 start of an entry and the readings from there are placed again, so everything that depends on
-order is simply recomputed. A run of late readings may instead prove that a clock has jumped back.
+order is simply recomputed.
 """
 
 from collections.abc import Callable
@@ -13,9 +13,8 @@ import msgspec
 from streamfilter.common.errors import Rejected
 from streamfilter.model.clocks import Cursor, Reading
 from streamfilter.model.hmm import Hmm
-from streamfilter.model.stamps import FUTURE_SECONDS
 from streamfilter.stream.sink import Sink
-from streamfilter.stream.state import Lapse, StreamState
+from streamfilter.stream.state import StreamState
 from streamfilter.stream.steps import Placement, StepAssigner
 
 # Readings kept for each stream. It bounds memory when very many land on few steps.
@@ -31,7 +30,8 @@ class ReorderBuffer:
     """Each way of adding a reading tells the sink of the updates that it calls for."""
 
     def __init__(self, model: Hmm, steps: StepAssigner, sink: Sink) -> None:
-        self._steps, self._update, self._holds = steps, sink.update, model.holds
+        self._steps, self._holds = steps, model.holds
+        self._update, self._revise = sink.update, sink.revise
         self._position, self._buffer = model.clock.position, model.buffer
         # Whether the order of the readings on one step makes no difference.
         ordered = model.holds or model.transition.controls or any(c.depth for c in model.channels)
@@ -47,6 +47,8 @@ class ReorderBuffer:
         history, sizes = state.history, state.history_sizes
         if not (counted and holds and history and sizes) or holds.on_step(cursor) == counted:
             self._update(state, placement, reading.row)
+        elif self._revise(state, self._steps.revised(cursor, placement), reading.row):
+            pass
         elif holds.covers_all:
             # The entry has no other evidence, so the readings in between need not be gone through.
             before, opener = _decode(history[-sizes[-1]])
@@ -143,47 +145,3 @@ def kept_readings(state: StreamState) -> list[list[Reading]]:
     """Return the readings of each of the newest entries, oldest first."""
     records = iter(state.history or ())
     return [[_decode(next(records))[1] for _ in range(n)] for n in state.history_sizes or ()]
-
-
-# On a live stream, a flood of readings that lies less far behind than this is backfill.
-BACKFILL_SECONDS = 86400.0
-# So is any flood that would close its gap by going on this many times as long again.
-BACKFILL_SPANS = 30
-
-
-def usual_delay_if_live(state: StreamState) -> float | None:
-    """Return a stream's usual delay if its stamps follow the wall clock."""
-    usual = state.pace.usual if state.pace else None
-    return usual if usual is not None and abs(usual) <= FUTURE_SECONDS else None
-
-
-def has_jumped(
-    model: Hmm, state: StreamState, ts: float, now: float, fits: bool, further: bool
-) -> bool:
-    """Count a reading that lies behind the stream, and say whether it proves a lasting jump.
-
-    It `fits` if the buffer has a place for it. It is `further` if not the first of its message.
-    """
-    behind, lapse, position = state.cursor.ts - ts, state.lapse, model.clock.position
-    live = usual_delay_if_live(state) is not None
-    if (fits and behind <= FUTURE_SECONDS) or (further and live):
-        return False  # jitter, or an upload of history
-    if lapse is None or ts < lapse.ts:
-        state.lapse = Lapse(ts, now, ts)
-        return False
-    if position(state.cursor, ts) > position(state.cursor, lapse.ts) or (
-        ts > lapse.ts and not fits
-    ):
-        lapse.ts = ts
-        lapse.count += 1
-    if lapse.count < model.spec.clock.jump_after:
-        return False
-    # Backfill races through its stamps. A clock that was set back goes on at the wall's pace.
-    stamped, waited = ts - lapse.first_ts, now - lapse.first_arrival
-    paced = 0.5 < waited / stamped < 2.0
-    # No shuffle within the buffer is this long.
-    endless = lapse.count > model.buffer
-    if fits:
-        far = behind > max(BACKFILL_SPANS * stamped, live * BACKFILL_SECONDS)
-        return paced or (endless and far)
-    return paced or endless or not live or stamped - waited <= model.spec.clock.backfill_after

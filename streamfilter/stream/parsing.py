@@ -112,9 +112,12 @@ def read_command(model: Hmm, data: Any) -> Command:
     op = data.get("op") if isinstance(data, dict) else None
     if op not in OPS:
         raise Rejected("bad_command", f'{show(data)} has no known "op". Use one of {list(OPS)}')
-    alert = data.get("alert")
+    alert = None if op != "ack" or data.get("alert") is None else str(as_text(data["alert"]))
+    if alert is not None and alert not in model.alert_names:
+        cure = suggest(alert, model.alert_names)
+        raise Rejected("bad_command", f"no alert is named {show(alert)}. {cure}")
     belief = _stated_belief(model, data) if op == "set" else None
-    return Command(op, belief, None if alert is None else str(as_text(alert)))
+    return Command(op, belief, alert)
 
 
 def _stated_belief(model: Hmm, command: dict[str, Any]) -> Array:

@@ -16,8 +16,9 @@ from streamfilter.common.values import UNAVAILABLE, is_missing
 from streamfilter.model.clocks import Cursor, Reading
 from streamfilter.model.hmm import Hmm
 from streamfilter.model.stamps import FUTURE_SECONDS
+from streamfilter.stream.clock_jumps import has_jumped, usual_delay_if_live
 from streamfilter.stream.inputs import Kind
-from streamfilter.stream.late import ReorderBuffer, has_jumped, usual_delay_if_live
+from streamfilter.stream.late import ReorderBuffer
 from streamfilter.stream.parsing import DIGEST_BYTES, parser_of, read_command
 from streamfilter.stream.results import Outcome
 from streamfilter.stream.silence import SETTLE_SECONDS, Silence
@@ -32,7 +33,7 @@ from streamfilter.stream.sink import (
     Request,
     Sink,
 )
-from streamfilter.stream.state import Pace, StreamState, raised
+from streamfilter.stream.state import StreamState, StreamTime, raised
 from streamfilter.stream.steps import StepAssigner
 
 RECENT_IDS = 256
@@ -59,7 +60,7 @@ class Sequencer:
         self._model, self._sink, self._holds = model, sink, model.holds
         self._reorder = ReorderBuffer(model, self.steps, sink)
         self._timed, self._watched = model.clock.timed, model.spec.watched
-        self._paced = self._timed or self._watched
+        self.has_timers = self._timed or self._watched
         self._zoned = model.spec.clock.zone is not None
         self._longest_gap = model.longest_gap
         self._redone = 0  # readings recomputed for the array in hand
@@ -89,7 +90,7 @@ class Sequencer:
     def present(self, state: StreamState, now: float) -> float:
         """Return the stream's own time."""
         ts = now - state.pace.delay if state.pace else now
-        return max(ts, state.cursor.ts) if self._paced else now
+        return max(ts, state.cursor.ts) if self.has_timers else now
 
     # Epochs
 
@@ -101,8 +102,8 @@ class Sequencer:
             return None
         state, fits = loaded
         self.streams[name] = state
-        self.steps.slim(state.cursor)
-        if not self._paced:
+        self.steps.share_empty(state.cursor)
+        if not self.has_timers:
             state.pace = None  # left by another config
         return state if fits else self.restart(name, now, "states changed")
 
@@ -126,7 +127,7 @@ class Sequencer:
         floor = max(self.epoch_floor, self.forgotten.get(name, 0), last_epoch)
         epoch = max(int(now * 1000) if self.dated_epochs else 0, floor + 1)
         state = self.streams[name] = StreamState(name, 0, epoch, Cursor())
-        self.steps.slim(state.cursor)
+        self.steps.share_empty(state.cursor)
         self._sink.start(state, belief, now)
         return state
 
@@ -146,9 +147,11 @@ class Sequencer:
         if op == "ack":
             state = self.find(name, now)
             self._sink.acknowledge(state, alert)
+            if not (state and state.revision):  # it has had no result, so it has no alert
+                return None
         else:
             state = self.restart(name, now, op, belief, clear=True)
-        return self._aged(state, self.present(state, now), now, 0, URGENT) if state else None
+        return self._aged(state, self.present(state, now), now, 0, URGENT)
 
     # Readings
 
@@ -184,8 +187,8 @@ class Sequencer:
         if digest and digest in state.recent_ids:
             self.duplicates += 1
             return
-        if self._paced:
-            request = self._paced_reading(kind, state, reading, now, further)
+        if self.has_timers:
+            request = self._place_in_time(kind, state, reading, now, further)
         else:
             self._sink.update(state, self.steps.place(state.cursor, reading), self.row)
             request = self._request(state, reading.ts, now, 0, {})
@@ -199,7 +202,7 @@ class Sequencer:
         out.readings.append(fields)
         self._sink.report(request)
 
-    def _paced_reading(
+    def _place_in_time(
         self, kind: int, state: StreamState, reading: Reading, now: float, further: bool
     ) -> Request:
         """Take a reading on a stream that keeps time, or that is watched."""
@@ -211,9 +214,9 @@ class Sequencer:
             else:
                 # If this turns out to be history after all, it is muted like any other backfill.
                 usual = usual_delay_if_live(state)
-                fresh = Pace(now - reading.ts, reading.ts, reading.ts, usual)
+                fresh = StreamTime(now - reading.ts, reading.ts, reading.ts, usual)
                 if self._reorder.is_lone(state, reading.ts):
-                    return self._after_stray(state, reading, now, fresh)
+                    return self._withdraw_newest(state, reading, now, fresh)
                 state = self.restart(state.name, now, "clock jump")
                 state.pace = fresh
         state.lapse = None
@@ -252,7 +255,9 @@ class Sequencer:
             raise refusal
         return jumped
 
-    def _after_stray(self, state: StreamState, reading: Reading, now: float, pace: Pace) -> Request:
+    def _withdraw_newest(
+        self, state: StreamState, reading: Reading, now: float, pace: StreamTime
+    ) -> Request:
         """It was the newest stamp that was wrong, so the stream goes on without it."""
         stray = state.cursor.ts
         self._reorder.withdraw(state, reading)
@@ -283,12 +288,12 @@ class Sequencer:
         else:
             self._place(state, reading)
         state.backlog += 1
-        self._old_news(state, now, heard)
+        self._mute_alerts(state, now, heard)
         return self._request(state, state.cursor.ts, now, TIME, {"backlog": state.backlog})
 
-    def _old_news(self, state: StreamState, now: float, heard: bool) -> Pace:
+    def _mute_alerts(self, state: StreamState, now: float, heard: bool) -> StreamTime:
         pace = self.silence.arrive(state, state.cursor.ts, now, False, heard)
-        self.silence.expect_calm(pace, now, again=True)
+        self.silence.mute_until_live(pace, now, again=True)
         return pace
 
     # Retained values and availability. They are no sign of life, and twice is the same as once.
@@ -301,7 +306,7 @@ class Sequencer:
                     reading.values[place] = None
         self._place(state, reading)
         # However old its stamp, this is no log being played back.
-        self._old_news(state, now, heard=False).delay = 0.0
+        self._mute_alerts(state, now, heard=False).delay = 0.0
         return self._request(state, state.cursor.ts, now, TIME, {})
 
     def _seed(self, state: StreamState, data: Any, now: float) -> Request | None:
@@ -314,7 +319,7 @@ class Sequencer:
             ends = given[place] is not None and is_missing(given[place])
             if not (holds.is_down if ends else holds.is_known)(state.cursor, place):
                 values[place] = given[place]
-        return self._interject(state, values, (), now)
+        return self._place_held(state, values, (), now)
 
     def _availability(self, name: str, fields: Any, now: float) -> Request | None:
         """Note which sensors, by their fields, have gone down or come back."""
@@ -329,10 +334,10 @@ class Sequencer:
         values, revived = self._changes(state.cursor, online)
         pace, gone = state.pace, self._model.spec.stale_after and all(up is False for up in online)
         if not (gone and pace) or self.silence.is_stale(pace, pace.ticked):
-            return self._interject(state, values, revived, now)
+            return self._place_held(state, values, revived, now)
         self.silence.make_stale(pace, state.cursor.ts)
         pace.ticked = self.present(state, now)
-        return self._interject(state, values, revived, now) or self._beat(state, pace.ticked, now)
+        return self._place_held(state, values, revived, now) or self._beat(state, pace.ticked, now)
 
     def _changes(
         self, cursor: Cursor, online: Sequence[bool | None]
@@ -353,7 +358,7 @@ class Sequencer:
                 values[place] = UNAVAILABLE
         return values, tuple(revived)
 
-    def _interject(
+    def _place_held(
         self, state: StreamState, values: list[Any], revived: tuple[int, ...], now: float
     ) -> Request | None:
         """Place news of held sensors at the stream's present time."""
@@ -361,9 +366,9 @@ class Sequencer:
             return None
         ts = self.present(state, now)
         self._place(state, Reading(ts, 1, None, values, False, revived, self.row))
-        state.pace = state.pace or Pace(0.0, ts, ts)
+        state.pace = state.pace or StreamTime(0.0, ts, ts)
         state.pace.ticked = ts
-        self.silence.expect_calm(state.pace, now, again=False)
+        self.silence.mute_until_live(state.pace, now, again=False)
         return self._request(state, ts, now, TIME, {})
 
     # Timers

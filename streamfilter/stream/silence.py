@@ -9,7 +9,7 @@ import math
 
 from streamfilter.model.clocks import PeriodClock
 from streamfilter.model.hmm import Hmm
-from streamfilter.stream.state import Pace, StreamState
+from streamfilter.stream.state import StreamState, StreamTime
 
 HEARTBEAT = 300.0
 WATCHFUL_HEARTBEAT = 30.0  # where silence can change what is announced
@@ -26,25 +26,27 @@ class Silence:
         self._tolerance, self._judged = spec.clock.backfill_after, bool(spec.alerts)
         waits = [alert.lasting for alert in spec.alerts.values() if alert.lasting]
         self._beat = _heartbeat(model, waits)
-        expiries = model.holds.holding.lasts if model.holds else ()
+        expiries = model.holds.params.lasts if model.holds else ()
         longest = max(waits, default=0) + max(filter(math.isfinite, expiries), default=0)
         # Once nothing is pending, a watchful heartbeat eases off to the ordinary one.
         self._pending_for = longest
         self._eased = self._beat if spec.heartbeat else max(self._beat, HEARTBEAT)
         self._steady_for = spec.stale_after or STEADY_BEATS * self._beat + longest
 
-    def is_live(self, pace: Pace | None, ts: float, now: float) -> bool:
+    def is_live(self, pace: StreamTime | None, ts: float, now: float) -> bool:
         """Say whether a reading that is the stream's newest tells of the present."""
         if pace is None or pace.usual is None or now - ts - pace.usual <= self._tolerance:
             return True
         # Backfill catches up. A delay that stays as it is belongs to the device's clock.
         return not _gains(pace, now - ts) and now >= (pace.settles or now)
 
-    def arrive(self, state: StreamState, ts: float, now: float, live: bool, heard: bool) -> Pace:
+    def arrive(
+        self, state: StreamState, ts: float, now: float, live: bool, heard: bool
+    ) -> StreamTime:
         """Take note of a reading that is the stream's newest."""
         pace, delay = state.pace, now - ts
         if pace is None:
-            pace = state.pace = Pace(delay, ts, ts)
+            pace = state.pace = StreamTime(delay, ts, ts)
         if heard:
             pace.heard = ts
         elif self.is_stale(pace, pace.ticked):
@@ -56,25 +58,25 @@ class Silence:
             pace.least, pace.settles = delay, now + SETTLE_SECONDS
         return pace
 
-    def note_late(self, pace: Pace, ts: float, now: float, heard: bool) -> None:
+    def note_late(self, pace: StreamTime, ts: float, now: float, heard: bool) -> None:
         """Take note of a reading that revised the past."""
         if heard and abs(now - ts) <= self._tolerance:
             pace.heard = now - pace.delay
-        self.expect_calm(pace, now, again=False)
+        self.mute_until_live(pace, now, again=False)
 
-    def expect_calm(self, pace: Pace, now: float, again: bool) -> None:
+    def mute_until_live(self, pace: StreamTime, now: float, again: bool) -> None:
         """Mute alerts after old news, until a live reading or a pause."""
         if again or pace.settles is None:
             pace.settles = now + SETTLE_SECONDS
 
-    def is_stale(self, pace: Pace | None, ts: float) -> bool:
+    def is_stale(self, pace: StreamTime | None, ts: float) -> bool:
         return pace is not None and ts >= pace.heard + self._stale_after
 
-    def make_stale(self, pace: Pace, ts: float) -> None:
+    def make_stale(self, pace: StreamTime, ts: float) -> None:
         """Have the stream be stale from `ts` on, until it is heard again."""
         pace.heard = min(pace.heard, ts - self._stale_after - 1.0)
 
-    def next_tick(self, pace: Pace) -> float:
+    def next_tick(self, pace: StreamTime) -> float:
         ticked, beat = pace.ticked, self._beat
         if (silent := ticked - pace.heard) > 0:
             eased, slack = (silent - self._pending_for) / 2, silent - self._steady_for
@@ -83,12 +85,12 @@ class Silence:
         stale_at = pace.heard + self._stale_after
         return stale_at if ticked < stale_at < ticked + beat else ticked + beat
 
-    def due(self, pace: Pace) -> float:
+    def due(self, pace: StreamTime) -> float:
         """Return the wall time of the stream's next tick, which may be infinite."""
         due = self.next_tick(pace) + pace.delay
         return pace.settles if self._judged and pace.settles and pace.settles < due else due
 
-    def ticks_until(self, pace: Pace, ts: float) -> list[float]:
+    def ticks_until(self, pace: StreamTime, ts: float) -> list[float]:
         """Pass the ticks before a stream time and return them, skipping those that tell nothing."""
         ticks: list[float] = []
         while (tick := self.next_tick(pace)) < ts:
@@ -98,7 +100,7 @@ class Silence:
             pace.ticked = tick
         return ticks
 
-    def ticks_due(self, pace: Pace, now: float) -> list[float]:
+    def ticks_due(self, pace: StreamTime, now: float) -> list[float]:
         """Pass the ticks whose wall time has come, and return them."""
         if self.due(pace) > now:
             return []
@@ -113,7 +115,7 @@ class Silence:
         return self.ticks_until(pace, math.nextafter(present, math.inf))
 
 
-def _gains(pace: Pace, delay: float) -> bool:
+def _gains(pace: StreamTime, delay: float) -> bool:
     return pace.least is None or delay <= pace.least - SETTLE_SECONDS / 2
 
 

@@ -19,7 +19,7 @@ CLEAR = 4
 PUBLISHED = 0  # as the publish policy allows
 URGENT = 1  # published whatever the policy says
 MISSED = 2  # a tick that nobody was woken for: judged, but not published
-SHOWN = 3  # for the dashboard, which must change nothing
+SHOWN = 3  # for a dashboard or the like, which must change nothing
 
 
 class Request(Struct, gc=False):
@@ -51,6 +51,13 @@ class Sink(ABC):
 
         Stepping to an entry that exists rewinds the stream: that entry and all after it are void.
         """
+
+    def revise(self, state: StreamState, placement: Placement, row: int) -> bool:
+        """Fuse values, of which the held ones replace those that the entry has counted.
+
+        Return False if that takes the entry's updates all over again.
+        """
+        return False
 
     @abstractmethod
     def predict(self, state: StreamState, placement: Placement) -> None:

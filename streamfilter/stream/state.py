@@ -8,7 +8,7 @@ from streamfilter.model.clocks import Cursor
 from streamfilter.stream.results import Distribution, Result
 
 
-class Pace(Struct, array_like=True, gc=False):
+class StreamTime(Struct, array_like=True, gc=False):
     """How a stream's time stands to the wall clock. See silence.py."""
 
     delay: float  # arrival less stamp, for the newest reading
@@ -19,8 +19,8 @@ class Pace(Struct, array_like=True, gc=False):
     settles: float | None = None  # wall time at which old news has ended, if no more comes
 
 
-class Lapse(Struct, array_like=True, gc=False):
-    """A run of readings that rise, and yet lie behind the stream. See late.py."""
+class JumpEvidence(Struct, array_like=True, gc=False):
+    """A run of readings that rise, and yet lie behind the stream. See clock_jumps.py."""
 
     first_ts: float
     first_arrival: float
@@ -28,7 +28,7 @@ class Lapse(Struct, array_like=True, gc=False):
     count: int = 1
 
 
-class Alarm(Struct, array_like=True, gc=False):
+class AlertState(Struct, array_like=True, gc=False):
     """An alert whose condition holds, or that has been raised and not cleared."""
 
     since: float
@@ -64,14 +64,14 @@ class StreamState(Struct, omit_defaults=True, gc=False):
     history: list[bytes] | None = None  # timed models: see late.py
     history_sizes: list[int] | None = None
     backlog: int = 0  # how many queued readings the newest one stands for
-    due: float | None = None  # when the stream next needs `wake`, by the wall clock
-    pace: Pace | None = None
-    lapse: Lapse | None = None
-    alarms: dict[str, Alarm] | None = None
+    due: float | None = None  # when the stream next needs a WAKE input, by the wall clock
+    pace: StreamTime | None = None
+    lapse: JumpEvidence | None = None
+    alarms: dict[str, AlertState] | None = None
     announced: Announced | None = None
     sent: Sent | None = None
     deferred: Result | None = None  # held back by the rate limit
 
 
-def raised(state: StreamState) -> dict[str, Alarm]:
+def raised(state: StreamState) -> dict[str, AlertState]:
     return {name: alarm for name, alarm in (state.alarms or {}).items() if alarm.raised}

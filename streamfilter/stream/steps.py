@@ -15,7 +15,7 @@ from streamfilter.kernels.jit import rule_kernel
 from streamfilter.model import holds
 from streamfilter.model.clocks import Cursor, Move, Reading, Timing, advance
 from streamfilter.model.hmm import Hmm
-from streamfilter.model.holds import Holding, Segment, split_gap, take_reports
+from streamfilter.model.holds import HoldParams, Segment, split_gap, take_reports
 
 # The clock's move, the held values that count on the way, and a value for each channel.
 Placement = tuple[Move | None, Sequence[Segment], list[Any]]
@@ -47,9 +47,9 @@ class StepAssigner:
             values = holds.placed(held if counts else [None] * len(held), values)
         return move, gap, values
 
-    def revised(self, cursor: Cursor, opener: Placement) -> Placement:
-        """Bring up to date the held values of the reading that opened the newest entry."""
-        move, gap, values = opener
+    def revised(self, cursor: Cursor, placement: Placement) -> Placement:
+        """Give a placement on the newest entry the held values that the entry now counts."""
+        move, gap, values = placement
         assert self._holds
         return move, gap, self._holds.placed(self._holds.on_step(cursor), values)
 
@@ -60,7 +60,7 @@ class StepAssigner:
         gap = self._holds.gap(cursor, ts, to_reading=False) if self._holds else ()
         return self._clock.elapsed(cursor, ts), gap, self._no_values
 
-    def slim(self, cursor: Cursor) -> None:
+    def share_empty(self, cursor: Cursor) -> None:
         """Share, among all cursors, the parts that this model never writes to."""
         if not self._recalling:
             cursor.memory = _UNUSED
@@ -83,7 +83,7 @@ class Placements(NamedTuple):
 
 def place_columns(
     timing: Timing,
-    holding: Holding | None,
+    params: HoldParams | None,
     starts: Indices,
     stamps: Array,
     steps: Indices,
@@ -91,9 +91,9 @@ def place_columns(
 ) -> Placements:
     """`held` is (rows, held sensors): what they report, and afterwards what counts."""
     count, sensors = held.shape
-    lasts = np.array(holding.lasts if holding else (), np.float64)
-    then = np.array([NOTHING if v is None else v for v in holding.then] if holding else [], float)
-    coded = Holding(timing, holding.every if holding else 1.0, lasts, then, NOTHING)
+    lasts = np.array(params.lasts if params else (), np.float64)
+    then = np.array([NOTHING if v is None else v for v in params.then] if params else [], float)
+    coded = HoldParams(timing, params.every if params else 1.0, lasts, then, NOTHING)
     firsts = np.zeros(count + 1, np.bool_)
     firsts[starts] = True
     cursor, records = np.zeros(1, _CURSOR), np.zeros((sensors, 3))
@@ -112,7 +112,7 @@ def place_columns(
 
 @rule_kernel
 def _place(
-    holding: Holding,
+    params: HoldParams,
     cursors: NDArray[Any],
     records: Array,
     low: int,
@@ -134,10 +134,10 @@ def _place(
             for sensor in range(len(records)):
                 holds.set_silent(records[sensor], NOTHING, ts)
         if len(records):
-            for _ in range(split_gap(holding, cursor, records, ts, True, segments[used:])):
+            for _ in range(split_gap(params, cursor, records, ts, True, segments[used:])):
                 owners[used] = row
                 used += 1
-        units[row] = advance(holding.timing, cursor, ts, steps[row])
+        units[row] = advance(params.timing, cursor, ts, steps[row])
         landed[0, row], landed[1, row] = cursor.entries, cursor.step
-        take_reports(holding, cursor, records, ts, held[row])
+        take_reports(params, cursor, records, ts, held[row])
     return used

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from streamfilter.common.errors import Failure, Rejected
+from streamfilter.online.copy import StreamCopy, warm
 from streamfilter.robot.lattice import lattice_of
 from streamfilter.service.host import Host
 from streamfilter.service.reports import Handled, Report
@@ -18,10 +19,6 @@ from streamfilter.service.throttle import Throttle
 from streamfilter.stream.inputs import REFUSED, Input, Key, Kind, publishable
 from streamfilter.web.index import Page, Query, StreamIndex, merged
 from streamfilter.web.pacer import Pacer, once_in_a_thread
-from streamfilter.web.views.copy import (
-    StreamCopy,
-    warm,
-)
 from streamfilter.web.views.grid import place_view
 from streamfilter.web.views.history import Point, RecentHistory
 from streamfilter.web.views.timeline import timeline

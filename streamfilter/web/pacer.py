@@ -1,4 +1,4 @@
-"""Holding the dashboard's work to a share of the event loop, however many browsers there are."""
+"""HoldParams the dashboard's work to a share of the event loop, however many browsers there are."""
 
 import asyncio
 import time

@@ -18,15 +18,10 @@ from streamfilter.common.errors import Failure, Rejected, show, suggest
 from streamfilter.common.payload import check_size, decode
 from streamfilter.model.hmm import Hmm
 from streamfilter.service.host import Host
+from streamfilter.web import monitor
 from streamfilter.web.guard import problem
 from streamfilter.web.index import Page, Query, merged
-from streamfilter.web.monitor import (
-    REJECTIONS,
-    CommandQuestion,
-    Question,
-    RejectionsQuestion,
-    StreamQuestion,
-)
+from streamfilter.web.monitor import Question, StreamQuestion
 from streamfilter.web.pacer import once_in_a_thread
 from streamfilter.web.views.health import Health
 from streamfilter.web.views.model import model_summary, model_view
@@ -75,15 +70,15 @@ class Documents:
         return _encode(await self._model_view(self._model(parameters.get("model", ""))))
 
     async def health(self, parameters: Parameters) -> bytes:
-        answers = filter(None, await self._ask(RejectionsQuestion()))
+        answers = filter(None, await self._ask(monitor.RejectionsQuestion()))
         rejections = [each for answer in answers for each in msgspec.json.decode(answer)[::-1]]
         rejections.sort(key=lambda each: -each["at"])
-        return _encode(self._health.view() | {"rejections": rejections[:REJECTIONS]})
+        return _encode(self._health.view() | {"rejections": rejections[: monitor.REJECTIONS]})
 
     async def command(self, parameters: Parameters, payload: bytes) -> None:
         """Send a command, unless a copy of its stream refuses it."""
         asked = _checked(parameters, StreamQuestion)
-        rehearsal = CommandQuestion(asked.model, asked.stream, decode(payload))
+        rehearsal = monitor.CommandQuestion(asked.model, asked.stream, decode(payload))
         if refusal := msgspec.json.decode(await self._ask_owner(rehearsal)):
             raise Rejected(*refusal)
         await self._host.command(asked.model, asked.stream, payload)
@@ -91,7 +86,7 @@ class Documents:
     async def _ask(self, question: Question) -> list[bytes | None]:
         return await self._host.ask_all(_encode(question))
 
-    async def _ask_owner(self, question: StreamQuestion | CommandQuestion) -> bytes:
+    async def _ask_owner(self, question: StreamQuestion | monitor.CommandQuestion) -> bytes:
         self._model(question.model)
         answers = await self._ask(question)
         if answer := next(filter(None, answers), None):

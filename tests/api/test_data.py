@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import streamfilter
-from streamfilter.offline.shapes import read_dataset
+from streamfilter.offline.python_data import read_dataset
 from streamfilter.offline.tables import from_tables
 from tests.oracles import cases
 from tests.support import write_config

@@ -25,7 +25,9 @@ def test_timers_commands_and_alerts_are_the_daemons():
     assert stream.due == NOW + 20
     assert stream.advance(NOW + 150) == rig.wait(150)
     assert stream.command({"op": "ack"}, rig.now) == rig.command("ack")
-    assert stream.availability({"hr": False}, rig.now) == rig.take(Kind.AVAILABILITY, {"hr": False})
+    assert stream.availability({"hr": np.False_}, rig.now) == rig.take(
+        Kind.AVAILABILITY, {"hr": False}
+    )
     assert stream.command({"op": "set", "state": "well"}, rig.now) == rig.command(
         "set", state="well"
     )
@@ -52,17 +54,20 @@ def test_a_bad_input_is_refused_and_changes_nothing():
         lambda: stream.command({"op": "set", "state": "dead"}),
         lambda: stream.command({"op": "ack"}),
         lambda: stream.availability({"hr": "offline"}),
+        lambda: stream.availability({"pulse": False}),
         lambda: stream.update("high"),
     ):
         with pytest.raises(streamfilter.Rejected):
             bad()
-    assert stream.update(70, NOW + 1).revision == first.revision + 1
+    assert stream.update(70, np.float64(NOW + 1)).revision == first.revision + 1
 
 
 def test_models_and_results_cannot_be_changed():
     model = cases.model(**PATIENT)
     with pytest.raises(AttributeError):
         model.hmm.lag = 3
+    with pytest.raises(ValueError, match="read-only"):
+        model.hmm.prior[0] = 1
     with pytest.raises(AttributeError):
         model.stream().update(70).state = "ill"
 

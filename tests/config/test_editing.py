@@ -15,7 +15,7 @@ a: &shared
   rows:  # beside a key
   - [1, 2]  # beside a row
   - &row [3, 4]
-  flow: {p: 1, "q":2, r: [x, 'y'], s: *row}
+  flow: {p: 1, bare, "q":2, r: [x, 'y'], s: *row}
   empty:
   note: |
     two
@@ -84,6 +84,13 @@ def test_a_changed_number_keeps_every_comment():
     data["a"]["rows"][0][1], data["a"]["empty"] = 0.25, None
     assert "  rows:  # beside a key\n  - [1, 0.25]  # beside a row\n" in Editor(TEXT).rewritten(
         data
+    )
+
+
+def test_a_key_with_no_colon_gets_one():
+    assert (
+        Editor("x: {mean, sd}").rewritten({"x": {"mean": [0.5], "sd": 1.0}})
+        == "x: {mean: [0.5], sd: 1.0}"
     )
 
 

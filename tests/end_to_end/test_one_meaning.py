@@ -246,3 +246,16 @@ def test_a_stamped_file_replays_to_the_same_bytes(tmp_path):
     first, second = (cli("replay", write_config(tmp_path, {"m": keys}), path) for _ in range(2))
     assert len(lines(first.stdout)) == len(rows)
     assert first.stdout == second.stdout
+
+
+def test_a_rejected_ack_changes_what_follows_nowhere(tmp_path, command):
+    sensor = {"type": "gaussian", "mean": [0, 1, 2], "sd": [1, 1, 1]}
+    keys = CLOCKS["period"] | {"sensors": {"x": sensor | {"hold": True}, "y": sensor}}
+    rows = [{"x": False, "_kind": "availability"}, {"op": "ack", "_kind": "command"}]
+    rows += [{"y": 2, "_kind": "retained"}, {"y": 1}]
+    text = "\n".join(json.dumps(row | {"_arrival": START + 9 * k}) for k, row in enumerate(rows))
+    (path := tmp_path / "in.jsonl").write_text(text)
+    live, whole = (
+        command(each, write_config(tmp_path, {"m": keys}), path) for each in ("replay", "score")
+    )
+    assert whole.rows[0]["log_likelihood"] == pytest.approx(live.rows[-1]["log_likelihood"])

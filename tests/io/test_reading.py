@@ -9,7 +9,7 @@ import pytest
 from streamfilter.common.errors import Failure
 from streamfilter.config.schema import ModelSpec
 from streamfilter.io.data import Data
-from streamfilter.io.rows import Layout
+from streamfilter.io.layout import Layout
 from streamfilter.model.stamps import StampReader
 from tests.support import hmm, recording
 
@@ -264,3 +264,18 @@ def test_the_occupancy_recording_is_read_as_r_wrote_it():
     rows = list(data.rows({"m": spec}, label="Occupancy"))
     assert len(rows) == 2665 and not data.rejected
     assert (rows[0].reading, rows[0].label) == ({"light": 585.2, "ts": "2015-02-02 14:19:00"}, "1")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-8"])
+@pytest.mark.parametrize("end", ["\n", "\r"])
+def test_the_sample_that_tells_the_encoding_may_end_anywhere(read, monkeypatch, encoding, end):
+    text = "\ufeff" * (encoding == "utf-16-be") + end.join(["stream,temp", "ab,1", *["😀ü,1"] * 9])
+    for size in range(40, 56):
+        monkeypatch.setattr("streamfilter.io.reading.SAMPLE_BYTES", size)
+        assert [row[0] for row in read(text.encode(encoding))] == ["ab", *["😀ü"] * 9]
+
+
+def test_windows_1252_is_told_from_what_it_would_garble(read):
+    assert read("stream,temp\nöö,1\nküche,1\n".encode("cp1252"))[0][0] == "öö"
+    with pytest.raises(Failure, match="--encoding"):
+        read("stream,temp\nжильё,1\n".encode("cp1251"))

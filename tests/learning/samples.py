@@ -6,7 +6,7 @@ import numpy as np
 
 from streamfilter.api import Model
 from streamfilter.config.schema import ModelSpec
-from streamfilter.learning.data import read_training
+from streamfilter.learning.data import from_python
 from streamfilter.learning.fit import fit
 from streamfilter.learning.options import Options
 from streamfilter.offline.simulation import Simulator
@@ -37,7 +37,7 @@ def simulated(source, count, seed=0, interval=None):
 
 
 def history(start, data, label=None, **options):
-    recording = read_training("m", start.spec, data, label, ())
+    recording = from_python("m", start.spec, data, label, ())
     return fit(recording, Options(**options)).histories[0]
 
 

@@ -1,17 +1,20 @@
 """The measures, on cases small enough to count, and on the public recordings."""
 
+import json
+
 import numpy as np
 import pytest
 
+import streamfilter
 from streamfilter.config.load import read_config
 from streamfilter.learning.evaluate import measure
 from tests.support import CONFIGS, recording, write_config
 
 
 def test_measures_match_a_count():
-    on = np.array([0.005, 0.2, 0.4, 0.995, 0.5, 0.995, 0.7, 0.1, 0.3])
-    truth = np.array([0, 1, 1, 1, -1, 0, 1, 0, 0])
-    streams, stamps = np.array([0] * 7 + [1] * 2), np.arange(9) * 10.0
+    on = np.array([0.005, 0.2, 0.4, 0.995, 0.995, 0.7, 0.1, 0.3])
+    truth = np.array([0, 1, 1, 1, 0, 1, 0, 0])
+    streams, stamps = np.array([0] * 6 + [1] * 2), np.delete(np.arange(9), 4) * 10.0
     got = measure(np.column_stack([1 - on, on]), truth, streams, stamps, ["off", "on"])
     assert (got["readings"], got["accuracy"]) == (8, 5 / 8)
     assert got["recall"] == {"off": 3 / 4, "on": 2 / 4}
@@ -19,7 +22,7 @@ def test_measures_match_a_count():
     assert (got["sure"], got["wrong_when_sure"]) == (3 / 8, pytest.approx(1 / 3))
     assert (got["switches"], got["true_switches"], got["missed"]) == (1, 3, 1)
     assert (got["delay_readings"], got["delay_seconds"]) == (1, 10)
-    assert got["brier"] == pytest.approx(2 * np.delete((on - truth) ** 2, 4).mean())
+    assert got["brier"] == pytest.approx(2 * ((on - truth) ** 2).mean())
     gaps = 0.6 + abs(1.4 - 2) + 0.8 + 0.1 + abs(3 * 0.995 - 2)
     assert got["calibration_error"] == pytest.approx(gaps / 8)
 
@@ -80,3 +83,39 @@ def test_the_rhythm_model_tells_fibrillation_from_the_rest(command):
     assert "af" in read_config(config).spec.models["rhythm"].groups
     rows = command("evaluate", config, recording("heart-rhythm/07910.csv"), "--label", "label").rows
     assert rows[1]["accuracy"] > 0.95 > rows[0]["accuracy"]
+
+
+LEVELS = {
+    "states": ["a", "b"],
+    "sensors": {"x": {"type": "gaussian", "mean": [0, 9], "sd": [1, 1]}},
+}
+
+
+def evaluated(command, folder, keys, rows):
+    (path := folder / "in.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return command("evaluate", write_config(folder, {"m": keys}), path, "--label", "lab")
+
+
+@pytest.mark.parametrize("timing", [{"period": 5}, {}])
+def test_a_reading_alone_sees_the_held_value_in_force(command, tmp_path, timing):
+    keys = LEVELS | {"dwell": 60, "sensors": {"x": LEVELS["sensors"]["x"] | {"hold": True}}}
+    rows = [{"ts": ts, "x": 9 * (ts > 17), "lab": "ab"[ts > 17]} for ts in range(40)]
+    assert evaluated(command, tmp_path, keys | timing, rows).rows[0]["accuracy"] == 1
+
+
+def test_labels_on_rows_that_had_no_effect_do_not_count(command, tmp_path):
+    rows = [{"x": x, "lab": "ab"[x > 5], "reading_id": x} for x in (0, 1, 10, 11, 0)]
+    keys = LEVELS | {"transition": [[0.5, 0.5]] * 2}
+    fitted = (
+        streamfilter.load(write_config(tmp_path, {"m": keys})).models["m"].fit(rows, label="lab")
+    )
+    assert fitted.parameters["sensors"]["x"]["mean"] == pytest.approx([0.5, 10.5])
+    unlabelled = [{"x": 0, "reading_id": 0}, rows[0]]
+    assert "has a label" in evaluated(command, tmp_path, keys, unlabelled).errors
+
+
+def test_a_label_overrules_the_set_before_it(tmp_path):
+    rows = [{"op": "set", "state": "a", "_kind": "command", "_arrival": 0}]
+    rows += [{"x": x, "lab": "ab"[x > 5], "_arrival": 100 + k} for k, x in enumerate((8, 10, 0, 2))]
+    model = streamfilter.load(write_config(tmp_path, {"m": LEVELS | {"dwell": 60}})).models["m"]
+    assert model.fit(rows, label="lab").parameters["sensors"]["x"]["mean"] == pytest.approx([1, 9])

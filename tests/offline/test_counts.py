@@ -7,7 +7,7 @@ from scipy.special import logsumexp
 
 from streamfilter.offline import forward_backward
 from streamfilter.offline.inference import expect
-from streamfilter.offline.shapes import read_dataset
+from streamfilter.offline.python_data import read_dataset
 from tests.oracles import cases
 from tests.oracles.reference import log
 

@@ -11,7 +11,7 @@ import streamfilter
 from streamfilter.offline.batched import Batched
 from streamfilter.offline.forward_backward import ForwardBackward
 from streamfilter.offline.inference import expect
-from streamfilter.offline.shapes import read_dataset
+from streamfilter.offline.python_data import read_dataset
 from tests.oracles import cases
 from tests.oracles.reference import forward_backward, log
 from tests.support import CONFIGS, vector

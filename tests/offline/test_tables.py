@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from streamfilter.offline import inference
-from streamfilter.offline.shapes import read_dataset
+from streamfilter.offline.python_data import read_dataset
 from streamfilter.offline.tables import from_tables
 from tests.oracles import cases
 from tests.support import vector
@@ -83,3 +83,23 @@ def test_a_plain_table_needs_no_arrivals_where_the_model_ignores_stamps():
     keys = {"states": ["a", "b", "c"], "dwell": 40, "sensors": {"x": SENSOR}}
     table = {"ts": [0, 90, 10], "x": [0, 2, 1]}
     assert cases.model(**keys, clock="arrival").score(table) == cases.model(**keys).score(table)
+
+
+@pytest.mark.parametrize("ids", [{}, {"reading_id": range(300)}])
+def test_a_held_value_that_changes_often_in_a_step_costs_one_update_a_row(ids):
+    sensors = {"x": SENSOR | {"hold": True}, "y": SENSOR}
+    model = cases.model(states=["a", "b", "c"], dwell=900, period=100, sensors=sensors)
+    x, y = np.random.default_rng(0).uniform(0, 2, (2, 300))
+    table = pd.DataFrame({"ts": np.arange(300.0), "x": x, "y": y, **ids})
+    assert len(read_dataset(model.hmm, table).as_live) == 300
+    stream = model.stream()
+    live = [vector(stream.update(row).filtered) for row in table.to_dict("records")]
+    assert_allclose(model.filter(table), live, **CLOSE)
+
+
+@pytest.mark.parametrize("ids", [{}, {"reading_id": range(4)}])
+def test_each_table_of_a_list_may_hold_several_streams(ids):
+    model = cases.model(states=["a", "b", "c"], dwell=40, sensors={"x": SENSOR})
+    table = pd.DataFrame({"stream": list("stst"), "ts": range(4), "x": [0, 2, 0, 2], **ids})
+    assert_allclose(model.scores([table, table]), np.tile(model.scores(table), 2))
+    assert_allclose(model.smooth([table, table]), [model.smooth(table)] * 2)

@@ -6,7 +6,7 @@ import pytest
 
 from streamfilter.common.errors import SpecError
 from streamfilter.model.sensor import log_likelihoods
-from streamfilter.offline.shapes import read_dataset
+from streamfilter.offline.python_data import read_dataset
 from streamfilter.stream.inputs import Kind
 from tests.online.rig import Rig, assert_same_beliefs
 from tests.support import hmm, vector

@@ -11,10 +11,10 @@ from scipy import stats
 
 from streamfilter.config.load import read_config
 from streamfilter.offline.simulation import Simulator
+from streamfilter.online.copy import StreamCopy
 from streamfilter.online.engine import Engine
 from streamfilter.stream.inputs import Kind
 from streamfilter.web.monitor import stream_view
-from streamfilter.web.views.copy import StreamCopy
 from streamfilter.web.views.history import RecentHistory
 from streamfilter.web.views.model import model_view
 from tests.support import CONFIGS, hmm

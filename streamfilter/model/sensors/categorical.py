@@ -14,7 +14,8 @@ from streamfilter.common.schema import PerState, Probability, as_text, stochasti
 from streamfilter.common.values import NO_EVIDENCE, Parser, spelling, with_sentinels
 from streamfilter.kernels.densities import add_categorical, sum_by_index
 from streamfilter.model.sensor import Forecaster, Scorer
-from streamfilter.model.sensors.learnable import Learnable, Parameters, least_probability, shares
+from streamfilter.model.sensors.estimates import least_probability, shares
+from streamfilter.model.sensors.learnable import Learnable, Parameters
 from streamfilter.model.transition import Transition
 
 MOST_FOUND = 1000  # symbols that `fit` takes from the data

@@ -11,13 +11,8 @@ from streamfilter.common.arrays import Array, Indices
 from streamfilter.common.schema import PerState
 from streamfilter.kernels.densities import add_gaussian
 from streamfilter.model.sensor import Scorer
-from streamfilter.model.sensors.learnable import (
-    NO_DATA,
-    Parameters,
-    floored,
-    robust_moments,
-    weighted_moments,
-)
+from streamfilter.model.sensors.estimates import NO_DATA, floored, robust_moments, weighted_moments
+from streamfilter.model.sensors.learnable import Parameters
 from streamfilter.model.sensors.numeric import Scalar, Spread
 from streamfilter.model.transition import Transition
 

@@ -11,13 +11,9 @@ from streamfilter.common.errors import SpecError
 from streamfilter.common.schema import PerState, Probability, in_order, total_of
 from streamfilter.kernels.densities import add_mixed
 from streamfilter.model.sensor import Scorer
+from streamfilter.model.sensors.estimates import LEAST_PROBABILITY, shares, weighted_quantiles
 from streamfilter.model.sensors.gaussian import normal_estimate, normal_log_tail, normal_scorer
-from streamfilter.model.sensors.learnable import (
-    LEAST_PROBABILITY,
-    Parameters,
-    shares,
-    weighted_quantiles,
-)
+from streamfilter.model.sensors.learnable import Parameters
 from streamfilter.model.sensors.numeric import Scalar, Spread
 from streamfilter.model.transition import Transition
 

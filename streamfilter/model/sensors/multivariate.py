@@ -16,7 +16,8 @@ from streamfilter.common.schema import PerState, in_order
 from streamfilter.common.values import Parser
 from streamfilter.kernels.densities import add_multivariate
 from streamfilter.model.sensor import Scorer
-from streamfilter.model.sensors.learnable import NO_DATA, Parameters
+from streamfilter.model.sensors.estimates import NO_DATA
+from streamfilter.model.sensors.learnable import Parameters
 from streamfilter.model.sensors.numeric import Numeric
 from streamfilter.model.sensors.vector import Vector, packed_vectors, unwrapped, vector_parser
 from streamfilter.model.transition import Transition

@@ -15,7 +15,8 @@ from streamfilter.common.errors import Rejected, SpecError, show
 from streamfilter.common.schema import Section
 from streamfilter.common.values import Parser, number, numbers, spelling, with_sentinels
 from streamfilter.model.sensor import Forecaster, Scorer, transformed
-from streamfilter.model.sensors.learnable import Learnable, least_spread
+from streamfilter.model.sensors.estimates import least_spread
+from streamfilter.model.sensors.learnable import Learnable
 from streamfilter.model.transition import Transition
 
 Range = Annotated[list[float], Field(min_length=2, max_length=2)]

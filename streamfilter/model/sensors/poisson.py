@@ -12,13 +12,13 @@ from streamfilter.common.errors import SpecError
 from streamfilter.common.schema import NonNegative, PerState
 from streamfilter.kernels.densities import add_poisson
 from streamfilter.model.sensor import Scorer
-from streamfilter.model.sensors.learnable import (
+from streamfilter.model.sensors.estimates import (
     NO_DATA,
-    Parameters,
     floored,
     least_probability,
     weighted_moments,
 )
+from streamfilter.model.sensors.learnable import Parameters
 from streamfilter.model.sensors.numeric import ABOVE, Scalar
 from streamfilter.model.transition import Transition
 

@@ -13,14 +13,9 @@ from streamfilter.common.values import NO_EVIDENCE, spelling
 from streamfilter.model.clocks import Cursor, Move, PeriodClock, Reading
 from streamfilter.model.spec import HmmSpec
 from streamfilter.model.transition import Transition
+from streamfilter.model.transitions import sparse
 from streamfilter.model.transitions.dense import Dense, dense_transition, discrete_clock
-from streamfilter.model.transitions.sparse import (
-    Sparse,
-    Step,
-    staying,
-    step_from_graph,
-    step_from_rows,
-)
+from streamfilter.model.transitions.sparse import Sparse, SparseStep
 
 
 class Controlled(Transition):
@@ -124,15 +119,17 @@ def _from_edges(spec: HmmSpec) -> Transition:
         spec.refuse_with("graph", "transition", "rates", "dwell", "order")
         listed = named_states(spec) if spec.states else None
         with at("graph"):
-            states, uncontrolled = step_from_graph(spec.graph, listed)
+            states, uncontrolled = sparse.step_from_graph(spec.graph, listed)
     else:
         spec.refuse_with("actions", "rates", "dwell", "order")
         states = named_states(spec)
-        uncontrolled = staying(len(states))
+        uncontrolled = sparse.staying(len(states))
         if spec.transition is not None:
-            uncontrolled = step_from_rows(spec.transition, states, "transition")
+            uncontrolled = sparse.step_from_rows(spec.transition, states, "transition")
     steps = [uncontrolled]
-    steps += [step_from_rows(rows, states, "actions", name) for name, rows in spec.actions.items()]
+    steps += [
+        sparse.step_from_rows(rows, states, "actions", name) for name, rows in spec.actions.items()
+    ]
     is_sparse = _suits_sparse(spec, len(states), max(step.links.nnz for step in steps))
     clock = discrete_clock(spec)
     if not spec.actions:
@@ -146,7 +143,7 @@ def _from_edges(spec: HmmSpec) -> Transition:
     )
 
 
-def _full(steps: list[Step]) -> Array:
+def _full(steps: list[SparseStep]) -> Array:
     return np.array([step.matrix() for step in steps])
 
 

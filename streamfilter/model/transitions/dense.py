@@ -7,20 +7,10 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BeforeValidator, TypeAdapter
 
-from streamfilter.common import limits
+from streamfilter.common import limits, schema
 from streamfilter.common.arrays import Array, Mask
 from streamfilter.common.errors import SpecError, at
-from streamfilter.common.schema import (
-    Duration,
-    Name,
-    PerState,
-    Probability,
-    Section,
-    distribution,
-    in_order,
-    stochastic_rows,
-    validated,
-)
+from streamfilter.common.schema import Duration, Name, PerState, Probability, Section
 from streamfilter.kernels import logprob, powers
 from streamfilter.kernels.chain import pull_once
 from streamfilter.model.clocks import Clock, ContinuousClock, PeriodClock, StepClock
@@ -119,14 +109,16 @@ def dense_transition(spec: HmmSpec, states: Sequence[str]) -> Dense:
         )
     _check_size(len(states) ** spec.order, limits.DENSE_STATES)
     if spec.order == 2:
-        given = in_order(validated(_MATRICES, spec.transition, "transition"), states, "transition")
+        given = schema.in_order(
+            schema.validated(_MATRICES, spec.transition, "transition"), states, "transition"
+        )
         table = [
-            stochastic_rows(rows, states, states, "transition", before)
+            schema.stochastic_rows(rows, states, states, "transition", before)
             for before, rows in zip(states, given)
         ]
         return SecondOrder(states, np.array(table), discrete_clock(spec))
-    rows = validated(MATRIX, spec.transition, "transition")
-    matrix = stochastic_rows(rows, states, states, "transition")
+    rows = schema.validated(MATRIX, spec.transition, "transition")
+    matrix = schema.stochastic_rows(rows, states, states, "transition")
     return Dense(states, matrix[None], discrete_clock(spec))
 
 
@@ -140,9 +132,12 @@ def _check_size(size: int, limit: int) -> None:
 
 
 def _generator(given: list[Any] | dict[str, Any], states: Sequence[str]) -> Array:
-    rows = in_order(given, states, "rates", default={})
+    rows = schema.in_order(given, states, "rates", default={})
     rates = np.array(
-        [in_order(row, states, "rates", state, default=0.0) for state, row in zip(states, rows)]
+        [
+            schema.in_order(row, states, "rates", state, default=0.0)
+            for state, row in zip(states, rows)
+        ]
     )
     diagonal = rates.diagonal().copy()
     np.fill_diagonal(rates, 0.0)
@@ -194,12 +189,14 @@ def spelled_out(spec: HmmSpec) -> HmmSpec:
 
 def _rates(dwell: Any, states: list[str], period: float | None) -> Array:
     if isinstance(dwell, dict):
-        dwell = validated(_BY_STATE, dwell)
-    each = in_order(dwell, states) if isinstance(dwell, dict | list) else [dwell] * len(states)
+        dwell = schema.validated(_BY_STATE, dwell)
+    each = (
+        schema.in_order(dwell, states) if isinstance(dwell, dict | list) else [dwell] * len(states)
+    )
     rates = np.zeros((len(states), len(states)))
     for index, (state, given) in enumerate(zip(states, each)):
         with at(state):
-            stay = validated(_STAY, given if isinstance(given, dict) else {"stays": given})
+            stay = schema.validated(_STAY, given if isinstance(given, dict) else {"stays": given})
             if stay.stays is None or len(states) == 1:
                 continue
             if period and stay.stays < period and not math.isclose(stay.stays, period):
@@ -213,4 +210,4 @@ def _followers(stay: _Stay, state: str, states: list[str]) -> Array:
         return np.array([(other != state) / (len(states) - 1) for other in states])
     if state in stay.then:
         raise SpecError(f"lists {state!r} itself. Name only the states that follow it.", "then")
-    return distribution(stay.then, states, "the list", "then")
+    return schema.distribution(stay.then, states, "the list", "then")

@@ -26,7 +26,7 @@ SQUARED_STATES = 512  # up to here, a long move is cheaper by squaring the full 
 MOST_SPARSE_PASSES = 4096
 
 
-class Step(NamedTuple):
+class SparseStep(NamedTuple):
     """One time step: T[i, j] = links[i, j] + jumps[i] / K."""
 
     links: Any  # a scipy csr_array, [from, to]
@@ -37,9 +37,9 @@ class Step(NamedTuple):
 
 
 class Sparse(Transition):
-    """`steps` has a Step for each action."""
+    """`steps` has a SparseStep for each action."""
 
-    def __init__(self, states: Sequence[str], steps: Sequence[Step], clock: Clock) -> None:
+    def __init__(self, states: Sequence[str], steps: Sequence[SparseStep], clock: Clock) -> None:
         self.states, self.clock, self.steps = states, clock, steps
         self._edge_count = max(step.links.nnz for step in steps)
         passes = self._affordable_passes(self._edge_count)
@@ -139,11 +139,11 @@ _BY_STATE: TypeAdapter[Any] = TypeAdapter(dict[Name, PerState[Any] | None])
 _EDGES: TypeAdapter[Any] = TypeAdapter(list[tuple[Name, Name, _Weight]])
 
 
-def staying(size: int) -> Step:
-    return Step(scipy.sparse.eye_array(size, format="csr"), np.zeros(size))
+def staying(size: int) -> SparseStep:
+    return SparseStep(scipy.sparse.eye_array(size, format="csr"), np.zeros(size))
 
 
-def step_from_rows(given: Any, states: Sequence[str], *place: str) -> Step:
+def step_from_rows(given: Any, states: Sequence[str], *place: str) -> SparseStep:
     """Read a transition's rows, each a list or a mapping by state."""
     rows = validated(MATRIX, given, *place)
     index = {state: k for k, state in enumerate(states)}
@@ -158,10 +158,12 @@ def step_from_rows(given: Any, states: Sequence[str], *place: str) -> Step:
         starts.append(len(targets))
     links = scipy.sparse.csr_array((weights, targets, starts), shape=(len(states),) * 2)
     links.eliminate_zeros()
-    return Step(links, np.zeros(len(states)))
+    return SparseStep(links, np.zeros(len(states)))
 
 
-def step_from_graph(graph: GraphSpec, listed: Sequence[str] | None) -> tuple[Sequence[str], Step]:
+def step_from_graph(
+    graph: GraphSpec, listed: Sequence[str] | None
+) -> tuple[Sequence[str], SparseStep]:
     """Return the states, in order of appearance unless they are listed, and a random walk."""
     named, edges = _read_edges(graph.edges)
     states = listed or list(dict.fromkeys([*named, *(end for edge in edges for end in edge[:2])]))
@@ -185,7 +187,7 @@ def step_from_graph(graph: GraphSpec, listed: Sequence[str] | None) -> tuple[Seq
     # As in PageRank, whoever leaves a state that has no way out lands anywhere.
     stuck = (1 - graph.teleport) * (1 - graph.stay) * (totals == 0)
     links.eliminate_zeros()
-    return states, Step(links, graph.teleport + stuck)
+    return states, SparseStep(links, graph.teleport + stuck)
 
 
 def _read_edges(given: Any) -> tuple[list[str], list[Edge]]:

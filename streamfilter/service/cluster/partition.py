@@ -8,18 +8,10 @@ from itertools import chain, islice
 from operator import attrgetter
 
 from streamfilter.config.schema import ConfigSpec
+from streamfilter.service.cluster import rekey
 from streamfilter.service.cluster.link import START, Link, LogReader, arrival
 from streamfilter.service.cluster.outlet import Outlet
-from streamfilter.service.cluster.rekey import (
-    CURRENT_SECONDS,
-    NEWS_SECONDS,
-    Marks,
-    Rekeyer,
-    Watermark,
-    decode_place,
-    encode,
-    unpack,
-)
+from streamfilter.service.cluster.rekey import Marks, Rekeyer, Watermark
 from streamfilter.service.cluster.topology import Topology
 from streamfilter.service.discovery import PAGE, rediscover
 from streamfilter.service.host import Setup
@@ -40,7 +32,7 @@ _ROUTED = "routed"
 
 
 @dataclass(frozen=True)
-class Means:
+class Shared:
     """What a worker's partitions share."""
 
     name: str
@@ -58,30 +50,34 @@ class Means:
 class Partition:
     """The processor blocks on PostgreSQL, so it works in the database's thread."""
 
-    def __init__(self, number: int, means: Means, after: int | None) -> None:
+    def __init__(self, number: int, shared: Shared, after: int | None) -> None:
         """Claim the partition and load its state. This blocks.
 
         With `after`, we are only minding it, if nobody has claimed it since that epoch.
         """
         self._minding, self._next_arrival = after is not None, 0.0
-        self._means, self._marks, self._leaving = means, Marks(), False
+        self._shared, self._marks, self._leaving = shared, Marks(), False
         self._current = False  # whether timers follow the wall clock
-        self._spec = _with_share_of_memory(means.setup.spec)
-        self._store = PostgresStore(means.database, number, means.name, means.config, after)
+        self._spec = _with_share_of_memory(shared.setup.spec)
+        self._store = PostgresStore(shared.database, number, shared.name, shared.config, after)
         self.epoch = self._store.epoch
-        self.processor = Processor(self._store, self._marks, means.stats)
-        self._unconfirmed = self.processor.recover(self._spec, means.setup.models)
+        self.processor = Processor(self._store, self._marks, shared.stats)
+        self._unconfirmed = self.processor.recover(self._spec, shared.setup.models)
         self._rediscovery: Iterator[list[Publication]] | None = None
-        self._rekeyer = Rekeyer(number, means.setup, means.stats, means.link.frame_max)
+        self._rekeyer = Rekeyer(number, shared.setup, shared.stats, shared.link.frame_max)
         stored = self._store.metadata(_ROUTED)
-        routed = decode_place(stored) if stored else START
+        routed = rekey.decode_place(stored) if stored else START
         # A lease's subscription has the partition's number, and these two follow in turn.
-        count, logs, lost = self._spec.cluster.partitions, means.topology, means.outlet.report_loss
+        count, logs, lost = (
+            self._spec.cluster.partitions,
+            shared.topology,
+            shared.outlet.report_loss,
+        )
         self.arrivals = LogReader(
-            means.link, count + number, logs.arrival_logs[number], routed, lost
+            shared.link, count + number, logs.arrival_logs[number], routed, lost
         )
         self.keyed = LogReader(
-            means.link, 2 * count + number, logs.keyed_logs[number], self._marks.keyed, lost
+            shared.link, 2 * count + number, logs.keyed_logs[number], self._marks.keyed, lost
         )
 
     @property
@@ -90,7 +86,7 @@ class Partition:
 
     def rediscover(self) -> None:
         """Begin telling Home Assistant of every stream again."""
-        if discovery := self._means.setup.outputs.discovery:
+        if discovery := self._shared.setup.outputs.discovery:
             self._rediscovery = rediscover(discovery, self.processor)
 
     def leave(self) -> None:
@@ -128,23 +124,23 @@ class Partition:
         await self._save_routed()
 
     async def _route_some(self, reader: LogReader) -> None:
-        watermark, self._next_arrival = self._means.watermark, arrival(reader.entries[0][0])
+        watermark, self._next_arrival = self._shared.watermark, arrival(reader.entries[0][0])
         limit = watermark.limit(self._next_arrival, time.time())
         if self._next_arrival > limit:
             watermark.wanted.set()
             await asyncio.sleep(POLL_SECONDS)
             return
         batches, place = self._rekeyer.cut(reader, limit)
-        await (self._means.link.append(batches) if batches else asyncio.sleep(0))
+        await (self._shared.link.append(batches) if batches else asyncio.sleep(0))
         reader.done = place
 
     async def _save_routed(self) -> None:
-        changes = Changes(metadata={_ROUTED: encode(self.arrivals.done)})
-        await self._means.database.run(self._store.commit, changes)
+        changes = Changes(metadata={_ROUTED: rekey.encode(self.arrivals.done)})
+        await self._shared.database.run(self._store.commit, changes)
 
     async def _filter(self) -> None:
-        reader, means, processor = self.keyed, self._means, self.processor
-        run = means.database.run
+        reader, shared, processor = self.keyed, self._shared, self.processor
+        run = shared.database.run
         if self._unconfirmed:
             await self._publish(self._unconfirmed)
         await run(self._settle)
@@ -152,7 +148,7 @@ class Partition:
         while not self._leaving:
             await reader.wait(TICK_SECONDS)
             busy = bool(reader.entries)
-            inputs, receipt = unpack(reader, self._marks, processor.cache.sizes, means.stats)
+            inputs, receipt = rekey.unpack(reader, self._marks, processor.cache.sizes, shared.stats)
             inputs.sort(key=attrgetter("arrived"))  # stable, so each topic keeps its order
             if report := await run(self._process, inputs, receipt, busy, self._clock()):
                 await self._publish(report)
@@ -165,7 +161,9 @@ class Partition:
     def _clock(self) -> float:
         """Timers wait for the input: a stream is not silent if its readings are in a backlog."""
         now, horizon = time.time(), self.keyed.horizon
-        self._current = now - horizon < (CURRENT_SECONDS if self._current else NEWS_SECONDS)
+        self._current = now - horizon < (
+            rekey.CURRENT_SECONDS if self._current else rekey.NEWS_SECONDS
+        )
         return now if self._current else horizon
 
     def _process(
@@ -179,25 +177,25 @@ class Partition:
             processor.confirm(now, idle=True)
             return None
         report = processor.process(processor.commit(inputs, receipt, now))
-        self._means.stats.busy_seconds += time.perf_counter() - began
+        self._shared.stats.busy_seconds += time.perf_counter() - began
         return report
 
     async def _publish(self, report: Report) -> None:
-        for observe in self._means.observers:
+        for observe in self._shared.observers:
             observe(report)
-        await self._means.outlet.send(self._means.setup.outputs.publications(report))
+        await self._shared.outlet.send(self._shared.setup.outputs.publications(report))
 
     async def _rediscover_some(self, streams: Iterator[list[Publication]]) -> None:
         page = chain.from_iterable(islice(streams, PAGE))
-        if publications := await self._means.database.run(lambda: list(page)):
-            await self._means.outlet.send(publications)
+        if publications := await self._shared.database.run(lambda: list(page)):
+            await self._shared.outlet.send(publications)
             self.keyed.changed.set()
         elif streams is self._rediscovery:
             self._rediscovery = None
 
     def _settle(self) -> None:
         self.processor.confirm(time.time(), idle=True)
-        self.processor.adopt(self._spec, self._means.setup.models)
+        self.processor.adopt(self._spec, self._shared.setup.models)
 
 
 def _with_share_of_memory(spec: ConfigSpec) -> ConfigSpec:

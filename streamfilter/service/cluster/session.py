@@ -10,7 +10,7 @@ from rstream.schema import ConsumerUpdateResponse
 from streamfilter.service.cluster.membership import Membership
 from streamfilter.service.cluster.nodes import Peers
 from streamfilter.service.cluster.outlet import SharedStatus
-from streamfilter.service.cluster.partition import POLL_SECONDS, Means, Partition
+from streamfilter.service.cluster.partition import POLL_SECONDS, Partition, Shared
 from streamfilter.service.store.postgres import Fenced
 
 log = logging.getLogger(__name__)
@@ -21,9 +21,9 @@ ORPHAN_SECONDS = 2.0
 
 class Session:
     def __init__(
-        self, means: Means, membership: Membership, status: SharedStatus, peers: Peers
+        self, shared: Shared, membership: Membership, status: SharedStatus, peers: Peers
     ) -> None:
-        self.means, self.membership, self.peers, self._status = means, membership, peers, status
+        self.shared, self.membership, self.peers, self._status = shared, membership, peers, status
         self.partitions: dict[int, Partition] = {}
         self.changed_at = time.monotonic_ns()  # when we last took or gave up a partition
         self._logged: list[int] = []
@@ -33,7 +33,7 @@ class Session:
 
     async def join(self) -> None:
         """Stand for every partition. RabbitMQ chooses which are ours."""
-        link, topology, membership = self.means.link, self.means.topology, self.membership
+        link, topology, membership = self.shared.link, self.shared.topology, self.membership
         for number, name in enumerate(topology.keyed_logs):
             await link.ask(link.declare_publisher(name, None, number))
         await membership.database.run(membership.begin_turn)
@@ -81,13 +81,13 @@ class Session:
             if news.active:
                 await self._take(number, after=None)
                 left_at = None
-            await self.means.link.accept(news)
+            await self.shared.link.accept(news)
 
     async def _take(self, number: int, after: int | None) -> None:
         # The news may have waited out a pause, and a claim would then evict the true owner.
         await self._check_link()
-        self.partitions[number] = await self.means.database.run(
-            Partition, number, self.means, after
+        self.partitions[number] = await self.shared.database.run(
+            Partition, number, self.shared, after
         )
         self._work[number] = self._tasks.create_task(self._own(number))
         self.changed_at = time.monotonic_ns()
@@ -106,12 +106,12 @@ class Session:
         return partition.epoch
 
     async def _check_link(self) -> None:
-        await self.means.link.extent(self.means.topology.keyed_logs[0])
+        await self.shared.link.extent(self.shared.topology.keyed_logs[0])
 
     async def _survey(self) -> None:
         """Learn up to what time each partition's log holds all of its input."""
-        means, membership, partitions = self.means, self.membership, dict(self.partitions)
-        means.outlet.check()
+        shared, membership, partitions = self.shared, self.membership, dict(self.partitions)
+        shared.outlet.check()
         self.peers.check()
         if (numbers := sorted(partitions)) != self._logged:
             self._logged = numbers
@@ -122,12 +122,12 @@ class Session:
             await partition.arrivals.survey(time.time())
         await membership.database.run(membership.hold_config)
         await self._move_frontier()
-        routed_until = means.watermark.time
+        routed_until = shared.watermark.time
         for partition in partitions.values():
             await partition.keyed.survey(routed_until)
 
     async def _hurry(self) -> None:
-        wanted = self.means.watermark.wanted
+        wanted = self.shared.watermark.wanted
         while await wanted.wait():
             await self._move_frontier()
             await asyncio.sleep(POLL_SECONDS)
@@ -135,7 +135,7 @@ class Session:
 
     async def _move_frontier(self) -> None:
         ours = {number: each.routed_until for number, each in self.partitions.items()}
-        self.means.watermark.time = await self.membership.database.run(
+        self.shared.watermark.time = await self.membership.database.run(
             self.membership.routed_until, ours
         )
 

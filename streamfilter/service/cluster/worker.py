@@ -14,7 +14,7 @@ from streamfilter.service.cluster.link import linked
 from streamfilter.service.cluster.membership import Membership
 from streamfilter.service.cluster.nodes import Node, Peers, opened
 from streamfilter.service.cluster.outlet import Outlet, status_connection
-from streamfilter.service.cluster.partition import Means, Partition
+from streamfilter.service.cluster.partition import Partition, Shared
 from streamfilter.service.cluster.rekey import Watermark, partition_of
 from streamfilter.service.cluster.session import Session
 from streamfilter.service.cluster.topology import Topology, check_topics
@@ -70,7 +70,7 @@ class Worker(Host):
             return
         for partition in list(session.partitions.values()):
             try:
-                keys: list[Key] = await session.means.database.run(
+                keys: list[Key] = await session.shared.database.run(
                     list, partition.processor.streams()
                 )
             except Unavailable:
@@ -83,14 +83,14 @@ class Worker(Host):
         session = self.session
         if not session or not (partition := session.partitions.get(number)):
             return None
-        return await session.means.database.run(partition.processor.snapshot, model, stream)
+        return await session.shared.database.run(partition.processor.snapshot, model, stream)
 
     async def command(self, model: str, stream: str, payload: bytes) -> None:
         if not (session := self.session):
             raise Failure(f"the command was not sent: {self.stats.problem}")
         try:
             topic = f"{self.setup.spec.prefix}/cmd/{model}/{stream}"
-            await session.means.outlet.send([(topic, payload, False)])
+            await session.shared.outlet.send([(topic, payload, False)])
         except BrokerError as error:
             raise Failure(f"the command may not have been sent: {error}") from None
 
@@ -100,7 +100,7 @@ class Worker(Host):
     async def _serve(self, node: Node) -> None:
         async with self._connected(node) as session:
             await session.join()
-            await session.means.outlet.send([(self._status, b"online", True)])
+            await session.shared.outlet.send([(self._status, b"online", True)])
             self.session, self.stats.online, self.stats.problem = session, True, ""
             self.stats.connections += 1
             log.info("%s is online at %s", self.name, node.mqtt)
@@ -108,7 +108,7 @@ class Worker(Host):
                 await session.serve(self._stopping)
             finally:
                 self.session, self.stats.online = None, False
-            await session.means.outlet.send([(self._status, b"offline", True)])
+            await session.shared.outlet.send([(self._status, b"offline", True)])
 
     @asynccontextmanager
     async def _connected(self, node: Node) -> AsyncIterator[Session]:
@@ -128,7 +128,7 @@ class Worker(Host):
             database = await enter(connected(self._database, cluster.name))
             mqtt = await enter(connect(node.mqtt, will=self._status))
             outlet = Outlet(mqtt, spec.prefix, self.stats)
-            means = Means(
+            shared = Shared(
                 self.name, membership.config, self.setup, self.stats,
                 topology, link, outlet, database,
                 Watermark(self.setup.models), self.observers,
@@ -136,7 +136,7 @@ class Worker(Host):
             shared_status = await enter(status_connection(node.mqtt, self.setup))
             peers = Peers(channel, cluster, self._answer)
             await peers.listen()
-            yield Session(means, membership, shared_status, peers)
+            yield Session(shared, membership, shared_status, peers)
 
     async def _answer(self, question: bytes) -> tuple[list[int], bytes | None]:
         partitions = list(self.session.partitions) if self.session else []

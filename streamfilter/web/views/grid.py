@@ -8,10 +8,10 @@ import scipy  # loads scipy.ndimage only once it is used
 
 from streamfilter.common.arrays import Array, Indices
 from streamfilter.model.hmm import Hmm
+from streamfilter.online.copy import StreamCopy
 from streamfilter.robot.beacon import Beacon
 from streamfilter.robot.landmark import Landmark
 from streamfilter.robot.lattice import Lattice
-from streamfilter.web.views.copy import StreamCopy
 from streamfilter.web.views.history import Point
 from streamfilter.web.views.timeline import Readings
 

@@ -14,11 +14,11 @@ from streamfilter.model.clocks import ContinuousClock, Cursor, Move, PeriodClock
 from streamfilter.model.hmm import Hmm
 from streamfilter.model.sensor import Channel
 from streamfilter.model.sensors.categorical import Categorical
+from streamfilter.online.copy import StreamCopy, affordable
 from streamfilter.online.reporters import Shares
 from streamfilter.robot.lattice import lattice_of
 from streamfilter.stream.late import kept_readings
 from streamfilter.stream.results import Distribution
-from streamfilter.web.views.copy import StreamCopy, affordable
 from streamfilter.web.views.history import POINTS, Point
 
 MOST_PARTS = 6  # of a vector

@@ -12,7 +12,6 @@ from streamfilter.model.hmm import Hmm
 from streamfilter.offline.decoding import undecodable
 from streamfilter.online.engine import FilterBank
 from streamfilter.online.reporters import BestPath
-from streamfilter.robot.lattice import lattice_of
 from streamfilter.stream.inputs import Kind
 from streamfilter.stream.results import Result
 from streamfilter.stream.state import StreamState
@@ -58,8 +57,12 @@ class StreamCopy:
         move, gap, _ = self._sequencer.steps.aged(self.state.cursor, self.ts)
         return self.model.push(self.ring.entry().beliefs, move or (0.0,), gap)
 
-    def result(self) -> Result:
-        outcome = self._sequencer.show(self.state, self.ts, time.time())
+    def result(self, aged: bool = False) -> Result:
+        """Return the newest result again, or the belief `aged` to the present."""
+        state, now = self.state, time.time()
+        outcome = self._sequencer.show(
+            state, self._sequencer.present(state, now) if aged else self.ts, now
+        )
         self._bank.flush()
         return outcome.results[0]
 
@@ -102,5 +105,5 @@ def warm(model: Hmm) -> None:
     entries = Entries(zeros, zeros, zeros, beliefs, np.ones_like(beliefs), moves)
     model.push(beliefs[0], (0.0,))
     (copy := StreamCopy(model)).smoothed(entries)
-    if not lattice_of(model.transition):
+    if not model.spec.grid:
         copy.path(entries)

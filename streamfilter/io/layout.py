@@ -61,10 +61,7 @@ class DataFile:
     def columns(self) -> dict[str, str]:
         """Return the file's name for each key of a reading."""
         keys = (*self.wanted.sensors, *self.wanted.controls, *self.wanted.extras)
-        return {
-            **{key: key for key in keys},
-            "ts": self.layout.ts_column or "ts",
-        }
+        return {**{key: key for key in keys}, "ts": self.layout.ts_column or "ts"}
 
     @property
     def stream_column(self) -> str:

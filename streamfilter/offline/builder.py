@@ -15,7 +15,7 @@ from streamfilter.kernels.online import FUSE, LOOK, OPEN
 from streamfilter.model.clocks import COAST
 from streamfilter.model.hmm import Hmm
 from streamfilter.model.holds import Gaps, Segment
-from streamfilter.offline.dataset import NOWHERE, Dataset, Updates
+from streamfilter.offline.dataset import NOWHERE, REVISE, Dataset, Updates
 from streamfilter.offline.tables import from_tables
 from streamfilter.stream.parsing import parser_of
 from streamfilter.stream.recording import Row
@@ -74,7 +74,8 @@ class DatasetBuilder(Sink):
         self._stay = (0.0,) * model.transition.move_width
         self._names: list[str] = []
         self._starts: list[int] = []
-        self._taken: list[int] = []
+        self._reading_counts: list[int] = []
+        self._ignored: list[int] = []
         self._stated: dict[int, Array] = {}
         self._answers, self._answer = np.full(len(rows), NOWHERE), NOWHERE
         # Flat lists: an object kept for each update would keep the garbage collector busy.
@@ -96,7 +97,9 @@ class DatasetBuilder(Sink):
             now = self._now if arrival is None else arrival
             outcome = sequencer.take(row.kind, name, row.payload, now)
             if outcome.readings:
-                self._taken[-1] += len(outcome.readings) - outcome.readings.count(None)
+                self._reading_counts[-1] += len(outcome.readings) - outcome.readings.count(None)
+            else:
+                self._ignored.append(index)
             if outcome.readings or not outcome.errors:
                 self._answers[index] = self._answer
             self.errors += [(index, error) for error in outcome.errors]
@@ -107,7 +110,7 @@ class DatasetBuilder(Sink):
         numbers = np.array(self._numbers, np.float64).reshape(-1, 6 + len(self._stay))
         kinds, entries, steps, stamps, rows, positions = numbers[:, :6].T.copy()
         entries, steps, rows = (each.astype(np.int64) for each in (entries, steps, rows))
-        log = Dataset(
+        live = Dataset(
             [each.prepare(self._values[k::channels]) for k, each in enumerate(model.channels)],
             np.array([*self._starts, self._count], np.int64),
             model.clock,
@@ -116,14 +119,15 @@ class DatasetBuilder(Sink):
             Gaps.of(model.channels, self._gaps) if self._gaps else None,
             self._stated,
             self._answers,
-            np.array(self._taken, np.int64),
+            np.array(self._reading_counts, np.int64),
+            self._ignored,
         )
-        kept = _not_undone(log)
-        if len(kept) == len(log):
-            return log
-        starts = np.searchsorted(kept, log.starts)
-        answers = _answers_among(log, kept, starts, positions)
-        return replace(log.picked(kept, starts, answers), log=lambda: log)
+        kept = _not_undone(live)
+        if len(kept) == len(live):
+            return live.settled(model)
+        starts = np.searchsorted(kept, live.starts)
+        answers = _answers_among(live, kept, starts, positions)
+        return replace(live.picked(kept, starts, answers).settled(model), as_live=live)
 
     # What the sequencer calls
 
@@ -135,6 +139,10 @@ class DatasetBuilder(Sink):
     def update(self, state: StreamState, placement: Placement, row: int) -> None:
         if placement[0] != COAST:
             self._add(OPEN if placement[0] else FUSE, state, row, placement)
+
+    def revise(self, state: StreamState, placement: Placement, row: int) -> bool:
+        self._add(REVISE, state, row, placement)
+        return True
 
     def predict(self, state: StreamState, placement: Placement) -> None:
         self._add(LOOK, state, self._sequencer.row, placement)
@@ -148,7 +156,7 @@ class DatasetBuilder(Sink):
     def _begin(self, name: str) -> None:
         self._names.append(name)
         self._starts.append(self._count)
-        self._taken.append(0)
+        self._reading_counts.append(0)
 
     def _add(self, kind: float, state: StreamState, row: int, placement: Placement) -> None:
         cursor, (move, gap, values) = state.cursor, placement
@@ -177,22 +185,22 @@ class DatasetBuilder(Sink):
         return sorted(arrivals) if timed else arrivals
 
 
-def _not_undone(log: Dataset) -> Indices:
+def _not_undone(live: Dataset) -> Indices:
     """Return the updates that count in the end: no later one opens their entry, or one before."""
-    kinds, entries = log.updates.kinds, log.updates.entries
-    numbers = entries + log.owners * (entries.max(initial=0) + 1)  # they rise across sequences too
+    kinds, entries = live.updates.kinds, live.updates.entries
+    numbers = entries + live.owners * (entries.max(initial=0) + 1)  # they rise across sequences too
     opened = np.append(np.where(kinds == OPEN, numbers, np.inf), np.inf)
     earliest_later = np.minimum.accumulate(opened[::-1])[-2::-1]
     return np.flatnonzero((numbers < earliest_later) & (kinds != LOOK))
 
 
-def _answers_among(log: Dataset, kept: Indices, starts: Indices, positions: Array) -> Indices:
+def _answers_among(live: Dataset, kept: Indices, starts: Indices, positions: Array) -> Indices:
     """Give each row its own update or, if it has none, the last one on the step that it saw."""
-    assert log.answers is not None
-    rows, seen = log.answered()
-    answers, bounds = np.full(len(log.answers), NOWHERE), np.searchsorted(seen, log.starts)
+    assert live.answers is not None
+    rows, seen = live.answered()
+    answers, bounds = np.full(len(live.answers), NOWHERE), np.searchsorted(seen, live.starts)
     for (first, end), (low, high) in zip(pairwise(starts), pairwise(bounds)):
         found = np.searchsorted(positions[kept[first:end]], positions[seen[low:high]], "right")
         answers[rows[low:high]] = np.where(found > 0, first + found - 1, NOWHERE)
-    answers[log.updates.rows[kept]] = np.arange(len(kept))
+    answers[live.updates.rows[kept]] = np.arange(len(kept))
     return answers

@@ -15,8 +15,8 @@ import numpy as np
 from streamfilter.common.errors import Rejected, show
 from streamfilter.common.values import is_missing
 from streamfilter.model.hmm import RESERVED_KEYS, Hmm
+from streamfilter.offline.builder import from_rows
 from streamfilter.offline.dataset import Dataset
-from streamfilter.offline.rows import from_rows
 from streamfilter.offline.tables import cells, from_tables, has_columns, is_column
 from streamfilter.stream.parsing import parser_of
 from streamfilter.stream.recording import MARKS, Row, is_recorded, read_recorded
@@ -47,7 +47,11 @@ def dataset_of(model: Hmm, sequences: list[Any]) -> Dataset:
     if len(model.fields) == 1 and all(type(each) is np.ndarray for each in sequences):
         tables = [{model.fields[0]: each} for each in sequences]
     if has_columns(tables[0]):
-        streams = _streams_in(model, tables[0]) if len(tables) == 1 else None
+        streams = None
+        if "stream" in tables[0] and "stream" not in model.fields and all(map(has_columns, tables)):
+            streams = _streams_in(model, tables[0])
+            for index, table in enumerate(tables[1:], 1):
+                streams += [f"{index}/{name}" for name in _streams_in(model, table)]
         if (dataset := from_tables(model, tables, streams)) is not None:
             return dataset
     rows, refused = list(rows_in(model, sequences)), []
@@ -76,14 +80,13 @@ def rows_in(model: Hmm, sequences: Sequence[Any]) -> Iterator[Row]:
         for line, reading in enumerate(_readings(model, sequence)):
             row = Row(file, line, file, reading)
             if isinstance(reading, Mapping):
+                if "stream" in reading and (named or is_recorded(reading)):
+                    row.stream = f"{file}/{reading['stream']}".removeprefix("/")
                 if is_recorded(reading):
-                    row.stream = f"{file}/{reading.get('stream')}".removeprefix("/")
                     try:
                         read_recorded(row)
                     except Rejected as error:
                         raise _located(row, error) from None
-                elif named and not file and "stream" in reading:
-                    row.stream = str(reading["stream"])
             yield row
 
 
@@ -95,8 +98,7 @@ def is_recording(sequence: Any) -> bool:
 def length_of(model: Hmm, sequence: Any) -> int:
     if not has_columns(sequence):
         return len(sequence)
-    keys = (*model.fields, *model.transition.controls, *RESERVED_KEYS)
-    return next(len(sequence[key]) for key in keys if key in sequence)
+    return len(next(iter(_columns(model, sequence).values())))
 
 
 def _located(row: Row, error: Rejected) -> Rejected:
@@ -104,11 +106,9 @@ def _located(row: Row, error: Rejected) -> Rejected:
     return Rejected(error.kind, f"{where}: {error.detail}")
 
 
-def _streams_in(model: Hmm, table: Any) -> list[str] | None:
-    if "stream" in model.fields or "stream" not in table or not is_column(table["stream"]):
-        return None
-    _columns(model, table)
-    return list(map(str, cells(table["stream"])))
+def _streams_in(model: Hmm, table: Any) -> list[str]:
+    names = _columns(model, table).get("stream")
+    return [""] * length_of(model, table) if names is None else list(map(str, cells(names)))
 
 
 def _is_sequence(model: Hmm, first: Any) -> bool:
