@@ -75,12 +75,9 @@ class Stream:
     def availability(self, online: Mapping[str, bool], now: float | None = None) -> Result | None:
         """Say which sensors, by their fields, are up. Return a result if that changes anything."""
         for field in online.keys() - set(known := self._bank.model.fields):
-            raise Rejected(
-                "bad_reading", f"no sensor reads {field!r}. {suggest(str(field), known)}"
-            )
-        plain = {
-            field: np.asarray(up).tolist() for field, up in online.items()
-        }  # numpy has its own True
+            cure = suggest(str(field), known)
+            raise Rejected("bad_reading", f"no sensor reads {field!r}. {cure}")
+        plain = {key: np.asarray(up).tolist() for key, up in online.items()}  # numpy's own True
         return self._take(Kind.AVAILABILITY, plain, now)
 
     @property

@@ -5,8 +5,8 @@ from typing import Any
 from streamfilter.common.errors import Rejected, show
 from streamfilter.model.hmm import STALE, Hmm
 from streamfilter.stream.results import Alert, Distribution
-from streamfilter.stream.sink import CLEAR, RAISE, TIME, Request
-from streamfilter.stream.state import AlertState, StreamState, raised
+from streamfilter.stream.sink import Request
+from streamfilter.stream.state import CLEAR, RAISE, TIME, AlertState, StreamState, raised
 
 
 class Alerts:

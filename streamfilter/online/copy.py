@@ -16,6 +16,9 @@ from streamfilter.stream.inputs import Kind
 from streamfilter.stream.results import Result
 from streamfilter.stream.state import StreamState
 
+# States, times the steps taken over them, for one view. It keeps a large model's pause short.
+WORK = 150_000
+
 
 class StreamCopy:
     """A filter bank that holds one stream at a time."""
@@ -88,10 +91,6 @@ class StreamCopy:
         """Obey a command. Return the kind and detail of its rejection, if it meets one."""
         outcome = self._sequencer.take(Kind.COMMAND, self.state.name, command, time.time())
         return next(((error.kind, error.detail) for error in outcome.errors), None)
-
-
-# States, times the steps taken over them, for one view. It keeps a large model's pause short.
-WORK = 150_000
 
 
 def affordable(model: Hmm, steps: int) -> int:

@@ -24,6 +24,7 @@ PROBABILITY_ENTITIES, ENUM_OPTIONS = 32, 1024
 # Home Assistant takes each of these states to mean that there is none.
 _RESERVED_STATES = ("None", "unknown", "unavailable")
 _LONGEST_STATE = 255
+PAGE = 64  # streams to send between two batches
 _encode = msgspec.json.Encoder().encode
 
 
@@ -148,9 +149,6 @@ def _either(key: str, true: str = "ON", false: str = "OFF") -> str:
 def _label(state: str) -> str:
     label = state.strip()[:_LONGEST_STATE]
     return f"({label})" if label in _RESERVED_STATES or not label else label
-
-
-PAGE = 64  # streams to send between two batches
 
 
 def rediscover(discovery: Discovery, processor: Processor) -> Iterator[list[Publication]]:

@@ -20,6 +20,9 @@ from streamfilter.service.routing import Router
 from streamfilter.service.stats import Stats
 from streamfilter.stream.inputs import Key
 
+log = logging.getLogger(__name__)
+HEALTHY_SECONDS = 5.0  # a connection that lasted this long was no failed attempt
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -39,10 +42,6 @@ def load_setup(path: Path, stats: Stats) -> Setup:
     for model in models.values():
         compile_kernels(model)
     return Setup(path, file.spec, models, router, outputs)
-
-
-log = logging.getLogger(__name__)
-HEALTHY_SECONDS = 5.0  # a connection that lasted this long was no failed attempt
 
 
 class Host(ABC):

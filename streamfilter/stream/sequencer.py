@@ -22,18 +22,8 @@ from streamfilter.stream.late import ReorderBuffer
 from streamfilter.stream.parsing import DIGEST_BYTES, parser_of, read_command
 from streamfilter.stream.results import Outcome
 from streamfilter.stream.silence import SETTLE_SECONDS, Silence
-from streamfilter.stream.sink import (
-    CLEAR,
-    MISSED,
-    PUBLISHED,
-    RAISE,
-    SHOWN,
-    TIME,
-    URGENT,
-    Request,
-    Sink,
-)
-from streamfilter.stream.state import StreamState, StreamTime, raised
+from streamfilter.stream.sink import MISSED, PUBLISHED, SHOWN, URGENT, Request, Sink
+from streamfilter.stream.state import CLEAR, RAISE, TIME, StreamState, StreamTime, raised
 from streamfilter.stream.steps import StepAssigner
 
 RECENT_IDS = 256

@@ -10,11 +10,6 @@ from streamfilter.stream.results import Outcome
 from streamfilter.stream.state import StreamState
 from streamfilter.stream.steps import Placement
 
-# What a result may do to alerts, given where it came from. Bits, to be combined.
-TIME = 1  # start or stop the clock on a minimum duration
-RAISE = 2
-CLEAR = 4
-
 # What becomes of a result.
 PUBLISHED = 0  # as the publish policy allows
 URGENT = 1  # published whatever the policy says

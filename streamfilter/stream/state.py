@@ -7,6 +7,11 @@ from msgspec import Struct
 from streamfilter.model.clocks import Cursor
 from streamfilter.stream.results import Distribution, Result
 
+# What a result may do to alerts, given where it came from. Bits, to be combined.
+TIME = 1  # start or stop the clock on a minimum duration
+RAISE = 2
+CLEAR = 4
+
 
 class StreamTime(Struct, array_like=True, gc=False):
     """How a stream's time stands to the wall clock. See silence.py."""

@@ -20,6 +20,8 @@ from streamfilter.service.intake import BATCH_MESSAGES, BATCH_PAYLOAD_BYTES, BAT
 from streamfilter.service.stats import Stats
 from streamfilter.stream.inputs import Input, Kind, refused
 
+log = logging.getLogger(__name__)
+
 
 class RoutedBatch(Struct, array_like=True, gc=False):
     """Some messages of one arrival log, in order, each with all its inputs for one partition."""
@@ -65,9 +67,6 @@ class Marks:
 
 def receipt_of(keyed: Place, sources: dict[int, Place]) -> bytes:
     return encode((keyed, sources))
-
-
-log = logging.getLogger(__name__)
 
 
 def unpack(
