@@ -12,10 +12,10 @@ models:
     prior: {stable: 0.91, tachycardic: 0.04, desaturating: 0.04, critical: 0.01}
 
     dwell:                      # with no `period` time is continuous: readings may come whenever
-      stable: {stays: 90s, then: [tachycardic, desaturating]}
-      tachycardic: {stays: 40s, then: {stable: 0.7, critical: 0.3}}
-      desaturating: {stays: 40s, then: {stable: 0.6, critical: 0.4}}
-      critical: {stays: 30s, then: [tachycardic, desaturating]}
+      stable: {stays: 12h, then: [tachycardic, desaturating]}
+      tachycardic: {stays: 20m, then: {stable: 0.9, critical: 0.1}}
+      desaturating: {stays: 10m, then: {stable: 0.8, critical: 0.2}}
+      critical: {stays: 15m, then: [tachycardic, desaturating]}
 
     sensors:                    # a probe that has come off sends 0, and some values are artefacts
       hr: {type: gaussian, mean: [76, 118, 92, 132], sd: [12, 14, 13, 16], missing: [0], outliers: 0.02}
@@ -45,4 +45,9 @@ models:
     stale_after: 20s
     alerts:
       critical: {when: critical, above: 0.9, below: 0.3, for: 5s}
-      heading_there: {when: critical, within: 1m, above: 0.28, below: 0.2, for: 15s}
+      heading_there: {when: critical, within: 15m, above: 0.1, for: 30s}
+      # No model foresees every emergency, so these go by the value alone.
+      low_oxygen: {when: {sensor: spo2, under: 85}, for: 10s}
+      pulse: {when: {sensor: hr, under: 45, over: 160}, for: 10s}
+      breathing: {when: {sensor: resp, under: 7, over: 40}, for: 20s}
+      low_pressure: {when: {sensor: systolic, under: 70}}

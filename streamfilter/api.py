@@ -80,6 +80,10 @@ class Stream:
         plain = {key: np.asarray(up).tolist() for key, up in online.items()}  # numpy's own True
         return self._take(Kind.AVAILABILITY, plain, now)
 
+    def outage(self, seconds: float, now: float | None = None) -> None:
+        """Say that nothing could be heard for this long, until `now`. That time is no evidence."""
+        self._take(Kind.OUTAGE, {"seconds": float(seconds), "ago": 0.0}, now)
+
     @property
     def due(self) -> float | None:
         """When `advance` next has something to do."""

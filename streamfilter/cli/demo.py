@@ -52,6 +52,7 @@ CAST = {
     ("occupancy.yaml", "occupancy"): _part("meeting-room", rate=10, seed=6, head_start=20),
     ("robot-demo.yaml", "robot"): _part("rover", rate=10, seed=0, head_start=20),
 }
+STAYS = {"stable": 90, "tachycardic": 40, "desaturating": 40, "critical": 30}
 
 
 def demo_config() -> ConfigSpec:
@@ -60,6 +61,10 @@ def demo_config() -> ConfigSpec:
     if not folder.is_dir():  # in a checkout
         folder = package.parent / "configs"
     models = {name: read_config(folder / file).spec.models[name] for file, name in CAST}
+    patient = models["patient"]  # who would otherwise stay stable for hours
+    hurried = {name: each | {"stays": STAYS[name]} for name, each in patient.dwell.items()}
+    alerts = {name: each for name, each in patient.alerts.items() if not each.within}
+    models["patient"] = patient.model_copy(update={"dwell": hurried, "alerts": alerts})
     return ConfigSpec(models=models)
 
 

@@ -42,7 +42,7 @@ def replay_rows(
         for row in rows:
             now, sequencer = now or time.time(), sequencers[row.model or first]
             # The wall clock would make two replays of one file differ.
-            sequencer.dated_epochs = row.arrival is not None
+            sequencer.epochs.dated = sequencer.has_arrivals = row.arrival is not None
             arrival = now if row.arrival is None else row.arrival
             outcomes.append(outcome := sequencer.take(row.kind, row.stream, row.payload, arrival))
             for error in outcome.errors:

@@ -115,19 +115,22 @@ Duration = Annotated[
     BeforeValidator(seconds),
     WithJsonSchema({"type": ["string", "number"], "examples": ["30s", "5m"]}),
 ]
+# YAML reads a bare `off` as false.
+OR_OFF = BeforeValidator(lambda value: "off" if value is False else value)
 Probability = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 FilePath = Annotated[Path, AfterValidator(_beside_config)]  # relative to the config file
 
 
-def _form(value: Any) -> str:
-    return "<mapping>" if isinstance(value, dict) else "<list>"
+def form(value: Any) -> str:
+    """Tell apart the members of a union, so that a mistake is reported for one of them only."""
+    return "<mapping>" if isinstance(value, dict | Section) else "<list>"
 
 
 PerState: TypeAlias = Annotated[
     Annotated[list[T], Tag("<list>")] | Annotated[dict[Name, T], Tag("<mapping>")],
-    Discriminator(_form),
+    Discriminator(form),
 ]
 
 

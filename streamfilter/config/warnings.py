@@ -1,5 +1,6 @@
 """What is allowed in a model, but is usually a mistake."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,12 +10,17 @@ from streamfilter.common.errors import SpecError, show
 from streamfilter.common.schema import as_text
 from streamfilter.model.hmm import Hmm
 from streamfilter.model.sensors.categorical import Categorical
+from streamfilter.model.sensors.numeric import ABOVE, BELOW, Scalar
 from streamfilter.model.sensors.poisson import Poisson
 from streamfilter.model.transitions.dense import Dense
+
+TAIL_WIDTHS = 4.0  # a value further than this from every state is too rare to warn of
+CLEAR_LEAD, LOST_LEAD = math.log(10), math.log(2)  # a state's log likelihood less a rival's
 
 
 def warnings_about(model: Hmm) -> Iterator[SpecError]:
     yield from _zeros_in_sensors(model)
+    yield from _captured_tails(model)
     if isinstance(model.transition, Dense):
         yield from _dead_ends(model, model.transition)
 
@@ -40,6 +46,35 @@ def _zeros_in_sensors(model: Hmm) -> Iterator[SpecError]:
                 "pins the belief, whatever the other sensors say. Use a small rate such as 0.001.",
                 "sensors", name, "rate",
             )  # fmt: skip
+
+
+def _captured_tails(model: Hmm) -> Iterator[SpecError]:
+    """A wide state outlasts a narrow one, so that a value further past the narrow one denies it."""
+    space, states = model.transition, model.states
+    for name, sensor in model.spec.sensors.items():
+        if not isinstance(sensor, Scalar) or isinstance(sensor, Poisson):  # its states keep order
+            continue
+        means, widths = sensor.moments(space)[0], sensor.widths(space)
+        for side, word in ((BELOW, "low"), (ABOVE, "high")):
+            nearest = int(np.argmax(side * means))
+            end = side * sensor.limits().get(side, side * math.inf)
+            end = min(end, (side * means + TAIL_WIDTHS * widths).max())
+            if end <= side * means[nearest]:
+                continue
+            values = np.linspace(means[nearest], side * end, 200)
+            sensor.density(space)(values, logs := np.zeros((len(values), len(states))))
+            lead = logs[:, [nearest]] - logs
+            apart = (lead[0] > CLEAR_LEAD) & (abs(means - means[nearest]) > widths[nearest])
+            if len(lost := np.argwhere(apart & (lead < LOST_LEAD))):
+                value, rival = values[lost[0, 0]], states[lost[0, 1]]
+                scale = " after `transform`" * bool(sensor.transform)
+                yield SpecError(
+                    f"has a {word} tail that belongs to {rival!r}, though {states[nearest]!r} is "
+                    f"nearest to it: from about {value:.3g}{scale} on, a value no longer counts "
+                    f"for {states[nearest]!r}. Widen that state, or catch such values with an "
+                    "alert on a limit.",
+                    "sensors", name,
+                )  # fmt: skip
 
 
 def _dead_ends(model: Hmm, transition: Dense) -> Iterator[SpecError]:

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamfilter.common.arrays import Array, Indices
-from streamfilter.common.errors import Place, show
+from streamfilter.common.errors import Place, SpecError, show
 from streamfilter.learning.data import TrainingData, from_python, restructured
 from streamfilter.learning.em import Candidate, EmRun, Problem, baum_welch
+from streamfilter.learning.frozen import frozen_after
 from streamfilter.learning.guess import guess, restarts
 from streamfilter.learning.options import ITERATIONS, Options
 from streamfilter.model.sensors.estimates import NO_DATA
@@ -46,6 +47,7 @@ def fit_spec(
 
 def fit(training: TrainingData, options: Options) -> Fitted:
     problem = Problem(training, options)
+    _check_alerts_are_anchored(problem)
     starts, histories = restarts(problem), []
     best: EmRun | None = None
     for attempt in range(starts):
@@ -64,14 +66,48 @@ def fit(training: TrainingData, options: Options) -> Fitted:
     if best.converged or options.iterations >= ITERATIONS or not problem.anchored:
         order = best_order(problem, best.candidate)
     return Fitted(
-        _spec(problem, reordered(best.candidate, order)),
+        _spec(problem, reordered(best.candidate, order), best.posteriors),
         sorted(histories, key=lambda history: -history[-1]),
         best.converged,
-        list(_warnings(problem, best.posteriors, order)),
+        list(_warnings(problem, best, order)),
     )
 
 
-def _warnings(problem: Problem, posteriors: Array, order: Any) -> Iterator[str]:
+def _check_alerts_are_anchored(problem: Problem) -> None:
+    """Refuse if sorting alone would decide which state an alert watches."""
+    if problem.anchored or not problem.learned:
+        return
+    origin, model = problem.origin, problem.model
+    # Names can be held in place by labels, and by the moves and starts that are ruled out.
+    marks = [*(problem.labels.members if problem.labels else ()), origin.initial > 0]
+    if origin.moves and (links := origin.moves.table > 0).shape[-2:] == (len(origin.initial),) * 2:
+        links = links.reshape(-1, *links.shape[-2:])
+        marks += [links.sum(axis=(0, 1)), links.sum(axis=(0, 2))]
+    kinds = np.unique(np.array(marks, np.float64).T, axis=0, return_inverse=True)[1].ravel()
+    for name, alert in model.spec.alerts.items():
+        for key in ("when", "after"):
+            if isinstance(watched := getattr(alert, key), str):
+                members = model.members(name, key) > 0
+                if np.intersect1d(kinds[members], kinds[~members]).size:
+                    sensor = next(iter(problem.learned))
+                    raise SpecError(
+                        f"watches {watched!r}, but nothing says which state that is, and `fit` "
+                        f"could swap their meanings. Give {sensor!r} a rough "
+                        f"`{origin.sensor(sensor).location}` for each state"
+                        f"{' and leave out --fresh' * problem.options.fresh}, "
+                        "or label some rows and use --label.",
+                        "alerts", name, key,
+                    )  # fmt: skip
+
+
+def _warnings(problem: Problem, best: EmRun, order: Any) -> Iterator[str]:
+    posteriors, history = best.posteriors, best.history
+    if not best.converged and len(history) > 1:
+        yield (
+            f"the fit has not converged: iteration {len(history) - 1} still gained "
+            f"{history[-1] - history[-2]:.3g} in log-likelihood. Allow more `iterations`."
+        )
+
     def starved(present: Any) -> list[str]:
         totals = (present.astype(np.float64) @ posteriors)[order]
         return [state for state, total in zip(problem.space.states, totals) if total <= NO_DATA]
@@ -91,16 +127,20 @@ def _warnings(problem: Problem, posteriors: Array, order: Any) -> Iterator[str]:
         yield "the model has too many states to learn `transition`, which stays as it is."
 
 
-def _spec(problem: Problem, fitted: Candidate) -> HmmSpec:
+def _spec(problem: Problem, fitted: Candidate, posteriors: Array) -> HmmSpec:
     spec, given, states = problem.model.spec, problem.given, problem.space.states
     update: dict[str, Any] = {"sensors": dict(spec.sensors)}
+    dataset = problem.dataset
     for name in problem.learned:
         sensor = fitted.sensor(name)
         tables, written = sensor.values_of(problem.space), given.sensors[name]
         names = [states, sensor.columns()]
-        update["sensors"][name] = sensor.replaced(
-            {key: _like(getattr(written, key), tables[key], names) for key in sensor.learned()}
-        )
+        learnt = {key: _like(getattr(written, key), tables[key], names) for key in sensor.learned()}
+        if sensor.frozen_after is None:
+            values, stamps = problem.learned[name].values, dataset.updates.stamps
+            if limit := frozen_after(sensor, values, stamps, dataset.owners, posteriors):
+                learnt["frozen_after"] = limit
+        update["sensors"][name] = sensor.replaced(learnt)
     if problem.learns_initial:
         key = "prior" if spec.prior else "start"
         update[key] = _like(getattr(given, key), fitted.initial, [states])

@@ -29,6 +29,7 @@ class Reading(Struct, array_like=True, omit_defaults=True, gc=False):
     stamped: bool = True  # False where `ts` is the time of arrival
     revived: tuple[int, ...] = ()  # the held sensors that it says are no longer down
     row: int = 0  # of a data set, for the answer to find its way back
+    outage: float = 0.0  # seconds from its stamp in which nothing could be heard
 
 
 class Cursor(Struct, array_like=True, gc=False):
@@ -99,6 +100,10 @@ class Clock(ABC):
     def elapsed(self, cursor: Cursor, ts: float) -> Move:
         """Return the move from the newest step to the time `ts`, changing nothing."""
         return (0.0, 0.0)
+
+    def rebase(self, cursor: Cursor, seconds: float) -> None:
+        """Add to every time in a cursor."""
+        cursor.ts, cursor.origin = cursor.ts + seconds, cursor.origin + seconds
 
 
 class RegularClock(Clock):

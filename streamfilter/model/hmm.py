@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +15,8 @@ from streamfilter.kernels import online, transfer
 from streamfilter.kernels.chain import Chain, push_once
 from streamfilter.model.clocks import Move
 from streamfilter.model.holds import Gaps, Segment, holds_of
-from streamfilter.model.sensor import Channel
-from streamfilter.model.spec import FeedKeys, HmmSpec
+from streamfilter.model.sensor import FAULT_KEYS, FAULTS, Channel, Sensor, ValueTest
+from streamfilter.model.spec import AlertSpec, FeedKeys, HmmSpec, Limit
 
 RESERVED_KEYS = ("ts", "steps", "reading_id")
 STALE = "stale"  # the alert that silence raises
@@ -40,6 +41,7 @@ class Hmm:
         self.clock = transition.clock
         if spec.heartbeat not in (None, "off") and not self.clock.timed:
             raise SpecError("needs a model that keeps time. Give it a `period`.", "heartbeat")
+        self.has_timers = self.clock.timed or spec.watched
         self.lag = transition.default_lag if spec.lag is None else spec.lag
         self.buffer = self._buffer()
         self.initial = self._initial()  # `prior` or `start`
@@ -65,8 +67,20 @@ class Hmm:
         self.horizons = np.pad(horizons, ((0, 0), (0, self.move_width - plain_width)))
         self.groups = transition.groups() | {name: self._group(name) for name in spec.groups}
         # For each alert: each state's probability of being in its target, or of reaching it.
-        self.risks = {name: self._risk(name) for name in spec.alerts}
-        self.alert_names = (*spec.alerts, *[STALE] * bool(spec.stale_after))
+        alerts = spec.alerts.items()
+        self.risks = {n: self._risk(n) for n, each in alerts if not isinstance(each.when, Limit)}
+        self.stays = {n: self.members(n, "after") for n, each in alerts if each.after}
+        # The sensor and the kind of each fault that can be raised, by its name as an alert.
+        self.faults = {
+            f"{each.name}:{kind}": (each.name, kind)
+            for each in self.channels
+            for kind in FAULTS
+            if self._can_raise(each.sensor, kind)
+        }
+        self.alert_names = (*spec.alerts, *[STALE] * bool(spec.stale_after), *self.faults)
+        for name, alert in alerts:
+            with at("alerts", name):
+                self._check_alert(name, alert)
         # The keys of a reading that each sensor, field or control stands for, by its name.
         self.reading_keys = {each.name: each.fields for each in self.channels}
         self.reading_keys |= {key: (key,) for key in self.fields + transition.controls}
@@ -90,8 +104,13 @@ class Hmm:
     @cached_property
     def fingerprint(self) -> str:
         """A short digest of everything that shapes a belief."""
-        keys = self.spec.model_dump(mode="json", exclude=_REPORTING_KEYS, exclude_defaults=True)
-        return digest(keys)
+        left_out: Any = dict.fromkeys(_REPORTING_KEYS, True) | {"sensors": {"__all__": FAULT_KEYS}}
+        return digest(self.spec.model_dump(mode="json", exclude=left_out, exclude_defaults=True))
+
+    @cached_property
+    def value_tests(self) -> tuple[ValueTest | None, ...]:
+        """For each channel, whether a value is one that some state expects."""
+        return tuple(each.sensor.value_test(self.transition) for each in self.channels)
 
     @cached_property
     def states_fingerprint(self) -> str:
@@ -152,19 +171,52 @@ class Hmm:
                 raise SpecError(f"unknown state {state!r}. {cure}", "groups", name)
         return np.array(sorted({self.state_index[state] for state in members}), np.int64)
 
+    def members(self, alert: str, key: str) -> Array:
+        """Return 1 for each state that a key of an alert names, and 0 for the rest."""
+        name, members = getattr(self.spec.alerts[alert], key), np.zeros(len(self.states))
+        if name in self.groups:
+            members[self.groups[name]] = 1.0
+        elif name in self.states:
+            members[self.states.index(name)] = 1.0
+        else:
+            cure = suggest(name, [*self.groups, *self.states])
+            raise SpecError(
+                f"{name!r} is neither a state nor a group. {cure}", "alerts", alert, key
+            )
+        return members
+
     def _risk(self, name: str) -> Array:
-        alert, target = self.spec.alerts[name], np.zeros(len(self.states), np.bool_)
-        with at("alerts", name):
-            if name == STALE:
-                raise SpecError("is the name of the alert that `stale_after` raises. Use another.")
-            if alert.when in self.groups:
-                target[self.groups[alert.when]] = True
-            elif alert.when in self.states:
-                target[self.states.index(alert.when)] = True
-            else:
-                cure = suggest(alert.when, [*self.groups, *self.states])
-                raise SpecError(f"{alert.when!r} is neither a state nor a group. {cure}", "when")
-            if alert.within is None or not target.any():
-                return target.astype(np.float64)
-            with at("within"):
-                return self.transition.reaching(target, alert.within)
+        target, within = self.members(name, "when"), self.spec.alerts[name].within
+        if within is None or not target.any():
+            return target
+        with at("alerts", name, "within"):
+            return self.transition.reaching(target > 0, within)
+
+    def _check_alert(self, name: str, alert: AlertSpec) -> None:
+        if name == STALE:
+            raise SpecError("is the name of the alert that `stale_after` raises. Use another.")
+        if name in self.faults:
+            raise SpecError("is the name of a sensor's fault. Use another.")
+        if name in self.risks and name in self.stays and alert.after == alert.when:
+            raise SpecError("is the same as `when`. Name what comes before that.", "after")
+        if isinstance(alert.when, Limit):
+            sensors, sensor = self.spec.sensors, alert.when.sensor
+            if sensor not in sensors:
+                problem = f"the model has no sensor {sensor!r}. {suggest(sensor, sensors)}"
+                raise SpecError(problem, "when", "sensor")
+            if not sensors[sensor].scalar:
+                problem = f"{sensor!r} is not a sensor of one number. Watch a state instead."
+                raise SpecError(problem, "when", "sensor")
+
+    def _can_raise(self, sensor: Sensor, kind: str) -> bool:
+        if kind == "silent" and sensor.stale_after is None:
+            speaks_by_silence = sensor.hold and sensor.hold.then is not None
+            # A lone sensor's silence is the stream's, unless controls keep that alive.
+            alone = len(self.channels) == 1 and not self.transition.controls
+            return bool(self.spec.stale_after) and not (
+                sensor.intermittent or speaks_by_silence or alone
+            )
+        if kind == "clock":
+            return sensor.clock != "off" and self.spec.clock.use == "stamp"
+        keys = {"silent": sensor.stale_after, "frozen": sensor.frozen_after}
+        return keys.get(kind, sensor.unexplained) not in (None, "off")

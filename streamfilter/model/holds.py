@@ -31,11 +31,12 @@ from streamfilter.model.transition import Transition
 HELD_STATES = 128
 DEFAULT_EVERY = 60.0
 # A sensor's record: its value or nothing, when that was last reported, and when it changed.
+# After an outage, CHANGED is its end: in a gap, no value counts before CHANGED.
 VALUE, REPORTED, CHANGED = range(3)
 DOWN = math.inf  # as REPORTED: the sensor is unavailable, so its silence means nothing
 # A row from `split_gap`: move UNITS and then count each held sensor's value, REPEATS times over.
 UNITS, REPEATS, VALUES = range(3)
-SPARE_SEGMENTS = 3  # in one gap, beyond one for each held sensor
+SPARE_SEGMENTS = 3  # in one gap, beyond those that each sensor's expiry or outage makes
 
 
 class Segment(NamedTuple):
@@ -100,7 +101,7 @@ def take_reports(params: HoldParams, cursor: Cursor, records: Any, ts: float, va
         elif value != params.nothing:
             changed = value != in_force(params, records, sensor, ts)
             record[VALUE], record[REPORTED] = value, ts
-            if changed:
+            if changed or ts < record[CHANGED]:
                 record[CHANGED] = ts
         if params.timing.period:
             values[sensor] = _at_sample(params, cursor.origin, records, sensor, cursor.step - 1)
@@ -144,9 +145,12 @@ def split_gap(
             value = _at_sample(params, origin, records, sensor, sample)
             if partial and records[sensor][CHANGED] - origin == first * every:
                 value = params.nothing  # it counted as it came
-            expiry = _expiry(params, origin, records, sensor)
-            if sample < expiry < stop:
-                stop = int(expiry)
+            change = _expiry(params, origin, records, sensor)
+            resumes = (records[sensor][CHANGED] - origin) / every
+            if sample < resumes:
+                value, change = params.nothing, float(math.ceil(resumes))
+            if sample < change < stop:
+                stop = int(change)
             row[VALUES + sensor] = value
             empty = empty and value == params.nothing
         row[UNITS], row[REPEATS] = (units * (stop - sample), 1) if empty else (units, stop - sample)
@@ -179,7 +183,7 @@ class Holds:
         if end <= first:
             return []
         count = len(self.places)
-        rows: Any = [[None] * (VALUES + count) for _ in range(SPARE_SEGMENTS + count)]
+        rows: Any = [[None] * (VALUES + count) for _ in range(SPARE_SEGMENTS + 2 * count)]
         del rows[split_gap(self.params, cursor, self._records(cursor), ts, to_reading, rows) :]
         blank = [None] * self._channel_count
         return [Segment(units, repeats, self.placed(held, blank)) for units, repeats, *held in rows]
@@ -195,6 +199,10 @@ class Holds:
                 cursor.held[key] = _silent(cursor.origin)
             reports.append(reported if values[place] is None else values[place])
         take_reports(self.params, cursor, self._records(cursor), reading.ts, reports)
+        for key in self._keys.values() if reading.outage else ():
+            record = cursor.held.setdefault(key, _silent(cursor.origin))
+            record[REPORTED] += reading.outage
+            record[CHANGED] = reading.ts + reading.outage
         return reports
 
     def on_step(self, cursor: Cursor) -> list[Any]:
@@ -210,20 +218,47 @@ class Holds:
             values[place] = value
         return values
 
+    def values_at(self, cursor: Cursor, ts: float) -> list[Any]:
+        """Return each held sensor's value in force."""
+        records = self._records(cursor)
+        return [in_force(self.params, records, sensor, ts) for sensor in range(len(records))]
+
     def all_in_force(self, cursor: Cursor, ts: float) -> bool:
         """Say whether every sensor of the model has a value at `ts`, so that none is silent."""
-        records = self._records(cursor)
-        values = (in_force(self.params, records, sensor, ts) for sensor in range(len(records)))
-        return self.covers_all and None not in values
+        return self.covers_all and None not in self.values_at(cursor, ts)
 
-    def is_known(self, cursor: Cursor, place: int) -> bool:
-        """Say whether anything has been heard of a sensor, even that it is down."""
-        return self._keys[place] in cursor.held
+    def is_in_force(self, cursor: Cursor, place: int, ts: float) -> bool:
+        """Say whether what a sensor last reported still stands."""
+        record, lasts = (
+            cursor.held.get(self._keys[place]),
+            self.params.lasts[self.places.index(place)],
+        )
+        return bool(record and record[VALUE] is not None and ts < record[REPORTED] + lasts)
+
+    def last_value(self, cursor: Cursor, place: int) -> Any:
+        """Return what a sensor last reported, expired or not, as `take` was given it."""
+        record = cursor.held.get(self._keys[place])
+        return record and record[VALUE]
+
+    def lapses(self, cursor: Cursor, place: int) -> float:
+        """Return when a sensor's silence stops standing for a value."""
+        sensor, record = self.places.index(place), cursor.held.get(self._keys[place])
+        if self.is_down(cursor, place):
+            return -math.inf
+        if record is None or self.params.then[sensor] is not None:
+            return math.inf
+        return float(record[REPORTED] + self.params.lasts[sensor])
 
     def is_down(self, cursor: Cursor, place: int) -> bool:
-        return self.is_known(cursor, place) and cursor.held[self._keys[place]][REPORTED] == DOWN
+        record = cursor.held.get(self._keys[place])
+        return record is not None and record[REPORTED] == DOWN
 
-    def outages(self, cursor: Cursor) -> dict[str, list[Any]]:
+    def rebase(self, cursor: Cursor, seconds: float) -> None:
+        for record in cursor.held.values():
+            record[REPORTED] += seconds
+            record[CHANGED] += seconds
+
+    def downs(self, cursor: Cursor) -> dict[str, list[Any]]:
         """Return the records of the sensors that are down, which outlast an epoch."""
         return {key: [*record] for key, record in cursor.held.items() if record[REPORTED] == DOWN}
 

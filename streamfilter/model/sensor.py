@@ -1,8 +1,10 @@
 """What every sensor family provides, and a sensor at work in a model."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, ClassVar, Self
+from itertools import pairwise, repeat
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +12,7 @@ from pydantic import Field, model_validator
 
 from streamfilter.common.arrays import Array, Indices
 from streamfilter.common.errors import SpecError
-from streamfilter.common.schema import Duration, Name, Section, in_order, shorthand
+from streamfilter.common.schema import OR_OFF, Duration, Name, Section, in_order, shorthand
 from streamfilter.common.values import Parser, is_missing, number, with_sentinels
 from streamfilter.model.transition import Transition
 
@@ -18,6 +20,12 @@ from streamfilter.model.transition import Transition
 Scorer = Callable[[Any, Array], None]
 # A belief over the states to a description of the value, as plain data.
 Forecaster = Callable[[Array], dict[str, Any]]
+# Whether some state expects a parsed value that is present, after `transform`.
+ValueTest = Callable[[Any], bool]
+
+TAIL = 1e-3  # a state does not expect a value with less than this chance of it or beyond
+FAULTS = ("silent", "unexplained", "frozen", "clock")  # a result names the first that applies
+FAULT_KEYS = {"stale_after", "unexplained", "frozen_after", "clock"}
 
 
 class HoldSpec(Section):
@@ -37,6 +45,8 @@ class Sensor(Section):
     """A family's keys in the config, and its arithmetic. Parameters are None until fitted."""
 
     parameters: ClassVar[tuple[str, ...]] = ()
+    scalar: ClassVar[bool] = False  # whether its value is one number, which may have a limit
+    intermittent: ClassVar[bool] = False  # whether long silences are normal
 
     hold: Annotated[HoldSpec | None, shorthand("for")] = None
     """Keep a value in force until it is replaced: `true`, or how long it lasts."""
@@ -45,6 +55,14 @@ class Sensor(Section):
     """The key of the reading to take the value from. The sensor's own name by default."""
     missing: list[bool | int | float | str] = []
     """Values that the device sends for "no reading", such as 0 or -999."""
+    unexplained: Annotated[Annotated[int, Field(ge=1, strict=True)] | Literal["off"], OR_OFF] = 8
+    """The fault `unexplained` is raised once values that no state expects lead by this many."""
+    stale_after: Annotated[Duration | Literal["off"] | None, OR_OFF] = None
+    """The fault `silent` is raised after this long. By default, as the model and the feed say."""
+    frozen_after: Annotated[Duration | Literal["off"] | None, OR_OFF] = None
+    """The fault `frozen` is raised once one value has been repeated for this long."""
+    clock: Annotated[Duration | Literal["off"] | None, OR_OFF] = None
+    """How far from their arrival its stamps may lie before the fault `clock` is raised."""
 
     def keys(self, name: str) -> tuple[str, ...]:
         """Return the keys of a reading that it takes. With several, the parser gets a list."""
@@ -73,6 +91,10 @@ class Sensor(Section):
         """Draw a value for each of these states, as a reading would carry it after `transform`."""
 
     def forecaster(self, space: Transition) -> Forecaster | None:
+        return None
+
+    def value_test(self, space: Transition) -> ValueTest | None:
+        """Compile the test behind the fault `unexplained`. It leaves `outliers` out of account."""
         return None
 
     def free_parameters(self, space: Transition) -> int:
@@ -107,9 +129,21 @@ class Channel:
         """Return the value after the `depth` before it, and remember it in a stream's memory."""
         if is_missing(value):
             return None
-        window = [*[None] * self.depth, *memory.get(self._memory_key, ()), value][-self.depth - 1 :]
+        window = self.window(memory, value)
         memory[self._memory_key] = window[1:]
         return window
+
+    def window(self, memory: dict[str, Any], value: Any) -> list[Any]:
+        """Return a value after the `depth` before it, with None for those that are lacking."""
+        return [*[None] * self.depth, *memory.get(self._memory_key, ()), value][-self.depth - 1 :]
+
+    def newest(self, window: Sequence[Any]) -> Any:
+        """Return the last of some parsed values after `transform`, or NaN. Quick, for one value."""
+        window = window[-self.depth - 1 :]
+        if type(window[-1]) is not list:
+            return _last_transformed(window, self._transform)
+        rows = (row if type(row) is list else repeat(None) for row in window)
+        return [_last_transformed(column, self._transform) for column in zip(*rows)]
 
     def prepare(self, values: Sequence[Any]) -> Any:
         """Pack and transform parsed values, or what `recall` returns, for `score`."""
@@ -183,3 +217,16 @@ def transformed(values: Array, steps: Sequence[str]) -> Array:
         for step in steps:
             values = np.diff(values, axis=0) if step == "diff" else getattr(np, step)(values)
     return np.where(np.isfinite(values), values, np.nan)
+
+
+def _last_transformed(values: Sequence[Any], steps: Sequence[str]) -> float:
+    """`transformed` for a few numbers, on which numpy would cost a third of a whole reading."""
+    try:
+        for step in steps:
+            if step == "diff":
+                values = [later - earlier for earlier, later in pairwise(values)]
+            else:
+                values = [*map(math.log if step == "log" else abs, values)]
+        return float(values[-1])
+    except (TypeError, ValueError, IndexError):
+        return math.nan

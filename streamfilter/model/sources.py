@@ -98,10 +98,15 @@ class SourceSpec(Section):
     availability: bool = False
     """The messages say whether the device is online, and carry no readings."""
     every: Duration | None = None
-    """How often the device reports. Only `simulate` uses it."""
+    """How often the device reports. It tells `simulate`, and when a sensor is overdue."""
 
     def captures(self, part: str) -> bool:
         return any(name == part for name, _ in CAPTURE.findall(self.topic))
+
+    def feeds(self, keys: Mapping[str, tuple[str, ...]]) -> set[str]:
+        """Return the keys of a reading that it may fill. `keys` is as for `check_against`."""
+        named = [self.sensor] if self.sensor else self.values or (self.sensors or {}).values()
+        return set() if self.availability else {key for name in named or keys for key in keys[name]}
 
     def names(self, part: str) -> bool:
         """Say whether each message names its "stream" or its "sensor" itself."""

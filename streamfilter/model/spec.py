@@ -3,11 +3,20 @@
 from abc import abstractmethod
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from streamfilter.common import limits
 from streamfilter.common.errors import SpecError
-from streamfilter.common.schema import Duration, Name, PerState, Probability, Section, shorthand
+from streamfilter.common.schema import (
+    OR_OFF,
+    Duration,
+    Name,
+    PerState,
+    Probability,
+    Section,
+    form,
+    shorthand,
+)
 from streamfilter.model.sensor import Sensor
 from streamfilter.model.sources import SourceSpec
 from streamfilter.model.stamps import ClockSpec
@@ -16,9 +25,30 @@ from streamfilter.model.transition import Transition
 Threshold = Annotated[float, Field(gt=0, le=1)]
 
 
+class Limit(Section):
+    sensor: Name
+    """A sensor of one number."""
+    under: float | None = None
+    """The alert is on while the sensor's latest value is under this."""
+    over: float | None = None
+    """The alert is on while the sensor's latest value is over this."""
+
+    @model_validator(mode="after")
+    def _has_a_limit(self) -> Self:
+        if self.under is None and self.over is None:
+            raise SpecError("has no limit. Give it `under` or `over`.")
+        if self.under is not None and self.over is not None and self.under >= self.over:
+            raise SpecError("would always be on. Make `under` less than `over`.")
+        return self
+
+
 class AlertSpec(Section):
-    when: Name
-    """The state or group to watch."""
+    when: Annotated[
+        Annotated[Name, Tag("<list>")] | Annotated[Limit, Tag("<mapping>")], Discriminator(form)
+    ]
+    """The state or group to watch, or a limit on a sensor's value."""
+    after: Name | None = None
+    """Raise only once for each stay in this state or group, and never without one."""
     within: Name | None = None
     """Watch the probability of reaching it within this horizon, not of being in it now."""
     above: Threshold = 0.9
@@ -30,8 +60,15 @@ class AlertSpec(Section):
     latch: bool = False
     """Stay raised until acknowledged."""
 
+    @property
+    def clears_under(self) -> float:
+        return self.below or self.above / 2
+
     @model_validator(mode="after")
-    def _clears_lower(self) -> Self:
+    def _fits_together(self) -> Self:
+        for key in ("within", "above", "below") if isinstance(self.when, Limit) else ():
+            if getattr(self, key) != type(self).model_fields[key].default:
+                raise SpecError("is for a state's probability, not a limit. Remove it.", key)
         if self.below is not None and self.below > self.above:
             raise SpecError(f"is over `above`. Use {self.above:g} or less.", "below")
         return self
@@ -55,10 +92,6 @@ class PublishSpec(Section):
     """Add `announced` to results: a state that changes only when the belief clearly has."""
 
 
-def _false_is_off(value: Any) -> Any:
-    return "off" if value is False else value
-
-
 class FeedKeys(Section):
     """Keys that fit a model to a feed. They are no part of its fingerprint."""
 
@@ -66,7 +99,7 @@ class FeedKeys(Section):
     """Topics that devices already publish on, and how to read them."""
     clock: Annotated[ClockSpec, shorthand("use")] = ClockSpec()
     """How stamps are read, or `arrival` to ignore them."""
-    heartbeat: Annotated[Duration | Literal["off"] | None, BeforeValidator(_false_is_off)] = None
+    heartbeat: Annotated[Duration | Literal["off"] | None, OR_OFF] = None
     """How often a silent timed stream publishes. 5m by default; sooner with holds or alerts."""
     stale_after: Duration | None = None
     """The silence after which a stream is marked stale, and the alert `stale` is raised."""
@@ -74,13 +107,6 @@ class FeedKeys(Section):
     """Alerts, by name."""
     publish: PublishSpec = PublishSpec()
     """Which results are published, and how."""
-
-    @property
-    def watched(self) -> bool:
-        """Whether alerts or the publish policy follow each result."""
-        policy = self.publish
-        selective = policy.steady or policy.on_change or policy.min_interval
-        return bool(self.alerts or self.stale_after or selective)
 
 
 PLAN_ACTIONS = 1000
@@ -157,6 +183,14 @@ class HmmSpec(FeedKeys, SpaceKeys):
     """Report a forecast of each sensor's next value."""
     shares: bool = False
     """Report each sensor's share of the last update."""
+
+    @property
+    def watched(self) -> bool:
+        """Whether alerts, silence or the publish policy follow each result."""
+        policy = self.publish
+        selective = policy.steady or policy.on_change or policy.min_interval
+        timed_out = any(isinstance(each.stale_after, float) for each in self.sensors.values())
+        return bool(self.alerts or self.stale_after or timed_out or selective)
 
     @abstractmethod
     def build_transition(self) -> Transition:

@@ -11,11 +11,11 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from streamfilter.common.arrays import Array
 from streamfilter.common.errors import Rejected, SpecError, show
-from streamfilter.common.schema import Duration, Section
+from streamfilter.common.schema import OR_OFF, Duration, NonNegative, Section, seconds
 from streamfilter.common.values import is_missing, number
 
 
@@ -46,6 +46,9 @@ class StampSpec(Section):
     """An earlier stamp comes from a clock that was never set: the time of arrival is used."""
 
 
+_SPAN = {"type": ["string", "number"], "examples": ["1s"]}
+
+
 class ClockSpec(StampSpec):
     use: Literal["stamp", "arrival"] = "stamp"
     """With `arrival`, stamps are ignored."""
@@ -53,10 +56,18 @@ class ClockSpec(StampSpec):
     """How many readings in a row show that a clock has jumped back for good."""
     backfill_after: Duration = 60.0
     """A reading this much more delayed than the stream's usual is backfill, and raises no alert."""
+    same_within: Annotated[
+        Annotated[NonNegative, BeforeValidator(seconds), WithJsonSchema(_SPAN)] | Literal["off"],
+        OR_OFF,
+    ] = 0.0
+    """On a timed model, equal readings whose stamps are this close are duplicates."""
 
 
 FUTURE_SECONDS = 300.0
-EARLIEST = -1e11
+EARLIEST, LATEST = -1e11, 1e11
+UNSET = -math.inf  # the stamp of a clock that was never set
+UNSET_TEXT = "1970-01-01T00:00:00Z"  # one that reads as that
+_YEAR = 365 * 86400.0
 PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -69,10 +80,14 @@ class StampReader:
             self._unset_before = datetime.combine(spec.unset_before, time(), UTC).timestamp()
         self._earliest = max(self._unset_before, EARLIEST)
 
-    def read(self, raw: Any, now: float, expected: float | None = None) -> float | None:
+    def read(
+        self, raw: Any, now: float, expected: float | None = None, arrived: bool = False
+    ) -> float | None:
         """Return epoch seconds, or None if the stamp is blank or its clock was never set.
 
         In the hour that repeats when summer time ends, the time nearer to `expected` is taken.
+        If the stamp `arrived` at `now`, a wrong clock can be allowed for. Then one that is ahead
+        is returned as it is, and one that was never set as UNSET.
         """
         ts = raw / self._per_second if type(raw) is float and not self._format else None
         if ts is not None and self._earliest <= ts <= now + FUTURE_SECONDS:
@@ -80,16 +95,19 @@ class StampReader:
         ts = self._parse(raw, expected or now)
         if ts is None:
             return None
-        if ts > now + FUTURE_SECONDS:
+        if ts > (LATEST if arrived else now + FUTURE_SECONDS):
             raise Rejected(
                 "future_stamp",
                 f"ts {show(raw)} is {ts - now:.0f} s ahead of the clock. "
                 "If it is not in seconds or UTC, set the model's clock.unit or clock.zone",
             )
         if ts < self._unset_before:
-            return None
+            return UNSET if arrived else None
         if ts < EARLIEST:
             raise Rejected("bad_stamp", f"ts {show(raw)} is implausibly early")
+        # A number that small may count from the start of a log. A date in 1970 does not.
+        if arrived and abs(ts) < _YEAR < now - ts and type(raw) is str and ":" in raw:
+            return UNSET
         return ts
 
     def column(self, raw: NDArray[Any], now: float) -> Array:
@@ -173,6 +191,6 @@ def _ros_stamp(raw: dict[str, Any]) -> float | None:
     """Read a stamp as ROS 2 or ROS 1 spells it. There, zero means that it was never set."""
     parts = raw.get("sec", raw.get("secs")), raw.get("nanosec", raw.get("nsecs"))
     match parts:
-        case int(seconds), int(nanoseconds) if abs(seconds) + abs(nanoseconds) < 2**63:
-            return seconds + nanoseconds / 1e9 or None
+        case int(whole), int(nanoseconds) if abs(whole) + abs(nanoseconds) < 2**63:
+            return whole + nanoseconds / 1e9 or None
     raise Rejected("bad_stamp", f'ts {show(raw)} lacks whole numbers for "sec" and "nanosec"')

@@ -12,7 +12,7 @@ import numpy as np
 from streamfilter.common.arrays import Array, Indices
 from streamfilter.common.errors import Rejected
 from streamfilter.kernels.online import FUSE, LOOK, OPEN
-from streamfilter.model.clocks import COAST
+from streamfilter.model.clocks import COAST, StepClock
 from streamfilter.model.hmm import Hmm
 from streamfilter.model.holds import Gaps, Segment
 from streamfilter.offline.dataset import NOWHERE, REVISE, Dataset, Updates
@@ -25,6 +25,7 @@ from streamfilter.stream.state import StreamState
 from streamfilter.stream.steps import Placement
 
 Reject = Callable[[Row, Rejected], None]
+_TS, _POSITION, _HEAD = 3, 5, 6  # among the numbers of an update that come before its move
 
 
 def from_rows(
@@ -70,7 +71,7 @@ class DatasetBuilder(Sink):
         self.errors: list[tuple[int, Rejected]] = []
         self._model, self._rows, self._now = model, rows, time.time()
         self._sequencer, self._position = Sequencer(model, self), model.clock.position
-        self._sequencer.dated_epochs = False
+        self._sequencer.epochs.dated = False
         self._stay = (0.0,) * model.transition.move_width
         self._names: list[str] = []
         self._starts: list[int] = []
@@ -95,6 +96,7 @@ class DatasetBuilder(Sink):
         for arrival, index in arrivals:
             row, sequencer.row = rows[index], index
             now = self._now if arrival is None else arrival
+            sequencer.has_arrivals = row.arrival is not None
             outcome = sequencer.take(row.kind, name, row.payload, now)
             if outcome.readings:
                 self._reading_counts[-1] += len(outcome.readings) - outcome.readings.count(None)
@@ -103,19 +105,19 @@ class DatasetBuilder(Sink):
             if outcome.readings or not outcome.errors:
                 self._answers[index] = self._answer
             self.errors += [(index, error) for error in outcome.errors]
-        sequencer.streams.pop(name, None)
+        sequencer.epochs.streams.pop(name, None)
 
     def dataset(self) -> Dataset:
         model, channels = self._model, len(self._model.channels)
-        numbers = np.array(self._numbers, np.float64).reshape(-1, 6 + len(self._stay))
-        kinds, entries, steps, stamps, rows, positions = numbers[:, :6].T.copy()
+        numbers = np.array(self._numbers, np.float64).reshape(-1, _HEAD + len(self._stay))
+        kinds, entries, steps, stamps, rows, positions = numbers[:, :_HEAD].T.copy()
         entries, steps, rows = (each.astype(np.int64) for each in (entries, steps, rows))
         live = Dataset(
             [each.prepare(self._values[k::channels]) for k, each in enumerate(model.channels)],
             np.array([*self._starts, self._count], np.int64),
             model.clock,
             self._names,
-            Updates(numbers[:, 6:].copy(), kinds, entries, steps, stamps, rows),
+            Updates(numbers[:, _HEAD:].copy(), kinds, entries, steps, stamps, rows),
             Gaps.of(model.channels, self._gaps) if self._gaps else None,
             self._stated,
             self._answers,
@@ -149,6 +151,12 @@ class DatasetBuilder(Sink):
 
     def report(self, request: Request) -> None:
         self._answer = self._count - 1
+
+    def rebase(self, state: StreamState, seconds: float) -> None:
+        width, by_step = _HEAD + len(self._stay), isinstance(self._model.clock, StepClock)
+        for start in range(self._starts[-1] * width, len(self._numbers), width):
+            self._numbers[start + _TS] += seconds
+            self._numbers[start + _POSITION] += 0.0 if by_step else seconds
 
     def end(self, state: StreamState, now: float, clearing: str | None) -> None:
         self._answer = NOWHERE

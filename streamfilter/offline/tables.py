@@ -63,11 +63,19 @@ def _from_tables(model: Hmm, tables: Sequence[Any], streams: Sequence[str] | Non
         stamps = _stamps(model, parser, columns.pop("ts"), starts, order)
     if clock.timed:
         stamps, order = _sorted(model, stamps, starts, order)
-    answers = None
+    answers, ignored = None, []
     if order is not None:
         columns, answers = {key: each[order] for key, each in columns.items()}, np.empty_like(order)
         answers[order] = np.arange(len(order))
     parsed = [_parsed(channel, columns) for channel in model.channels]
+    if clock.timed and (repeats := _duplicates(model, stamps, starts, columns, parsed)):
+        kept = np.ones(len(stamps), np.bool_)
+        kept[repeats], order = False, np.arange(len(kept)) if order is None else order
+        before = starts_of(kept)
+        answers = before[1:] - 1 if answers is None else before[1:][answers] - 1
+        ignored, starts, stamps = sorted(order[repeats].tolist()), before[starts], stamps[kept]
+        columns = {key: each[kept] for key, each in columns.items()}
+        order, parsed = order[kept], [each[kept] for each in parsed]
     explicit, placements, held = None, None, _reports(model, columns, parsed, starts[-1])
     if extras or order is not None:
         stamps = stamps if len(stamps) else np.full(starts[-1], np.nan)
@@ -76,7 +84,7 @@ def _from_tables(model: Hmm, tables: Sequence[Any], streams: Sequence[str] | Non
         placements = place_columns(clock.timing, holding, starts, stamps, steps, held)
         explicit = _updates(placements, starts, stamps, order)
     values = [each.transform_column(own, starts) for each, own in zip(model.channels, parsed)]
-    dataset = Dataset(values, starts, clock, names, explicit, answers=answers)
+    dataset = Dataset(values, starts, clock, names, explicit, answers=answers, ignored=ignored)
     return _with_holds(model, dataset, placements, held) if placements and model.holds else dataset
 
 
@@ -132,6 +140,28 @@ def _sorted(
     if spans.max(initial=0.0) > model.longest_gap:
         raise Irregular
     return stamps, order
+
+
+def _duplicates(
+    model: Hmm, stamps: Array, starts: Indices, columns: Mapping[str, Any], parsed: list[Any]
+) -> list[int]:
+    """Return the sorted rows that plainly repeat another. Harder cases are the sequencer's."""
+    within = model.spec.clock.same_within
+    if within == "off" or not len(close := np.flatnonzero(abs(np.diff(stamps)) <= within)):
+        return []
+    rows = np.union1d(close, close + 1)
+    values = [np.asarray(each[rows], np.float64).reshape(len(rows), -1) for each in parsed]
+    table = np.column_stack([stamps[rows], *values, np.searchsorted(starts, rows, "right")])
+    by_value = np.lexsort(np.nan_to_num(table, copy=False, nan=NOTHING).T)
+    rows, table = rows[by_value], table[by_value]
+    apart = np.diff(table[:, 0])
+    alike = (table[1:, 1:] == table[:-1, 1:]).all(axis=1) & (apart <= within)
+    first, second = rows[:-1][alike], rows[1:][alike]
+    # Between two rows a held value may have changed, and gaps come in two kinds.
+    same_cells = (repr(c[first].tolist()) == repr(c[second].tolist()) for c in columns.values())
+    if apart[alike].any() or (model.holds and (second != first + 1).any()) or not all(same_cells):
+        raise Irregular
+    return list(second.tolist())
 
 
 def _parsed(channel: Channel, columns: Mapping[str, NDArray[Any]]) -> Any:

@@ -12,6 +12,7 @@ from streamfilter.model.hmm import Hmm
 from streamfilter.offline.decoding import undecodable
 from streamfilter.online.engine import FilterBank
 from streamfilter.online.reporters import BestPath
+from streamfilter.stream.device_clocks import heard_at
 from streamfilter.stream.inputs import Kind
 from streamfilter.stream.results import Result
 from streamfilter.stream.state import StreamState
@@ -34,7 +35,7 @@ class StreamCopy:
         for other in list(self._bank.streams):
             self._bank.evict(other, keep_timer=False)
         self._snapshots[name] = snapshot
-        state = self._sequencer.find(name, time.time())
+        state = self._sequencer.epochs.find(name, time.time())
         assert state
         self.state = state
 
@@ -52,8 +53,11 @@ class StreamCopy:
 
     @property
     def heard(self) -> float:
-        """The wall time of the last reading, or failing that its stamp, or 0."""
-        return max(self.state.cursor.ts + (self.state.pace.delay if self.state.pace else 0.0), 0.0)
+        """The wall time of the last reading, or 0."""
+        state, ts = self.state, self.state.cursor.ts
+        arrival = ts + state.pace.delay if state.pace else max(ts, state.arrival)
+        wrong = any(clock.faulty for clock in (state.clocks or {}).values())
+        return heard_at(ts, arrival, wrong) + state.skew if state.cursor.entries else 0.0
 
     def belief(self) -> Array:
         """Return the encoded belief of the newest result."""
@@ -62,10 +66,9 @@ class StreamCopy:
 
     def result(self, aged: bool = False) -> Result:
         """Return the newest result again, or the belief `aged` to the present."""
-        state, now = self.state, time.time()
-        outcome = self._sequencer.show(
-            state, self._sequencer.present(state, now) if aged else self.ts, now
-        )
+        state, now = self.state, time.time() - self.state.skew
+        ts = self._sequencer.requests.present(state, now) if aged else self.ts
+        outcome = self._sequencer.show(state, ts, now)
         self._bank.flush()
         return outcome.results[0]
 

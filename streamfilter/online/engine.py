@@ -10,7 +10,7 @@ import numpy as np
 from streamfilter.common.arrays import Array
 from streamfilter.common.errors import Rejected, show, suggest
 from streamfilter.kernels import logprob
-from streamfilter.kernels.online import IMPOSSIBLE, NONE, SMOOTHED_STEP, SURPRISE
+from streamfilter.kernels.online import IMPOSSIBLE, NONE, SMOOTHED_STEP, SURPRISE, TS
 from streamfilter.model.clocks import COAST
 from streamfilter.model.hmm import Hmm
 from streamfilter.model.holds import Segment
@@ -45,14 +45,14 @@ class FilterBank(Sink):
     def __init__(self, model: Hmm, load: Loader | None = None) -> None:
         """`load` returns the snapshot of a stream that is not in memory, if there is one."""
         self.model, self.sequencer = model, Sequencer(model, self)
-        self.streams = self.sequencer.streams
+        self.streams = self.sequencer.epochs.streams
         self.buffers, self.timers = Buffers(model), Timers(self.streams)
         self._alerts, self._policy = Alerts(model), PublishPolicy(model.spec.publish)
         self._make_results = ResultMaker(model, self._alerts, self._policy).make
         self._queue = UpdateQueue(model, self.buffers, self._make_results)
         self._reporters = reporters_of(model)
         self._load, self._prior = load, logprob.encode(model.prior)
-        self._has_timers = self.sequencer.has_timers
+        self._has_timers = model.has_timers
         self._touched: dict[str, StreamState] = {}  # the streams whose timers are to be set
         # For reporters: the values of the last update, COAST, or None after a prediction.
         self._last: Any = None
@@ -65,7 +65,7 @@ class FilterBank(Sink):
         return events
 
     def due(self, now: float, most: int) -> list[str]:
-        """Return the streams that need a WAKE input now, each once."""
+        """Return the streams that need a WAKE input, each once. `now` is as for their `due`."""
         self.complete()
         return self.timers.take(now, most)
 
@@ -99,6 +99,8 @@ class FilterBank(Sink):
         self._alerts.drop(state, now, "config changed", keep=True)
         if not self._policy.interval:
             state.deferred = None
+        if state.memory and saved.fingerprint != self.model.fingerprint:
+            state.memory.values = {}  # they were parsed by other sensors
         if fits:
             restore_stream(self.model, self.buffers.ring(state), saved)
             self._queue.reach(self.buffers.ring(state).longest_move())
@@ -130,9 +132,22 @@ class FilterBank(Sink):
         else:
             self._queue.requests.append(request)
 
-    def acknowledge(self, state: StreamState | None, alert: str | None) -> None:
+    def acknowledge(
+        self, state: StreamState | None, alert: str | None, silent: Mapping[str, bool], now: float
+    ) -> None:
         self.complete()
-        self._alerts.acknowledge(state, alert)
+        self._alerts.acknowledge(state, alert, silent, now)
+
+    def postpone(self, state: StreamState, seconds: float) -> None:
+        self.complete()
+        self._alerts.shift(state, seconds, raised_too=False)
+        self._policy.shift(state, seconds, sent_too=False)
+
+    def rebase(self, state: StreamState, seconds: float) -> None:
+        self.complete()
+        self._alerts.shift(state, seconds, raised_too=True)
+        self._policy.shift(state, seconds, sent_too=True)
+        self.buffers.ring(state).slots[:, TS] += seconds
 
     def wake(self, state: StreamState, now: float, outcome: Outcome) -> None:
         self.complete()
@@ -186,6 +201,7 @@ class FilterBank(Sink):
         due = self.sequencer.silence.due(state.pace) if state.pace else math.inf
         if state.deferred:
             due = min(due, self._policy.due(state))
+        due += state.skew - state.host.stepped if state.host else state.skew
         state.due = due if due < math.inf else None
         self.timers.bring_forward(state.name, due)
 

@@ -52,6 +52,12 @@ class PublishPolicy:
         self._record(state, result, now)
         return result
 
+    def shift(self, state: StreamState, seconds: float, sent_too: bool) -> None:
+        if state.announced:
+            state.announced.rival_since += seconds
+        if state.sent and sent_too:
+            state.sent.at += seconds
+
     def due(self, state: StreamState) -> float:
         return state.sent.at + self.interval if state.sent and state.deferred else math.inf
 

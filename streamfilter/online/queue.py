@@ -26,7 +26,7 @@ from streamfilter.stream.steps import Placement
 # Numbers in the reports of one kernel call: few enough to stay in the processor's cache.
 BATCH_FLOATS = 1 << 13
 
-# Requests, and for each its report, whose sums are the groups and then the alerts' risks. And in
+# Requests, and for each its report, whose sums are those of `_terms`. And in
 # one flat list, their distributions: filtered, smoothed, and each prediction.
 Reports = tuple[list[Request], list[list[float]], list[Distribution]]
 
@@ -38,7 +38,7 @@ class UpdateQueue:
         self._horizons = model.horizons
         parts, visible = 2 + len(model.horizon_names), len(model.states)
         self._terms, self._name_rows = _terms(model), _namer(model)
-        head = online.REPORT_HEAD + len(model.groups) + len(model.risks)
+        head = online.REPORT_HEAD + len(model.groups) + len(model.risks) + len(model.stays)
         width = online.UPDATE_HEAD + model.move_width
         self._capacity = max(1, BATCH_FLOATS // (head + parts * visible))
         self._reports = np.zeros((self._capacity, head))
@@ -113,9 +113,10 @@ class UpdateQueue:
 
 @lru_cache(maxsize=64)  # a Python program may open thousands of streams on one model
 def _terms(model: Hmm) -> Array:
-    """Return the groups and the alerts' risks as weighted sums, for the kernel."""
+    """Return the groups, and the alerts' risks and stays, as weighted sums, for the kernel."""
     sums = [(members, np.ones(len(members))) for members in model.groups.values()]
-    sums += [(np.flatnonzero(risk), risk[risk != 0]) for risk in model.risks.values()]
+    weights = [*model.risks.values(), *model.stays.values()]
+    sums += [(np.flatnonzero(risk), risk[risk != 0]) for risk in weights]
     rows = [np.c_[np.full(len(states), k), states, by] for k, (states, by) in enumerate(sums)]
     return np.concatenate([np.zeros((0, 3)), *rows])
 

@@ -14,7 +14,6 @@ class ResultMaker:
     def __init__(self, model: Hmm, alerts: Alerts, policy: PublishPolicy) -> None:
         self._alerts, self._policy, self._watched = alerts, policy, model.spec.watched
         self._names = model.name, model.fingerprint, model.states, model.horizon_names, model.groups
-        self._risks = model.risks
 
     def make(
         self, requests: list[Request], rows: list[list[Any]], distributions: list[Distribution]
@@ -33,9 +32,8 @@ class ResultMaker:
                 predicted |= fields.pop("predicted")
                 added = fields.pop("smoothed")
                 smoothed = smoothed and smoothed | added
-            if watched:
-                risks = dict(zip(self._risks, row[REPORT_HEAD + len(groups) :]))
-                self._judge(request, best, filtered, risks, impossible)
+            if watched or request.faults or state.alarms:
+                self._judge(request, best, filtered, row[REPORT_HEAD + len(groups) :], impossible)
             if request.outcome is None:
                 continue
             result = Result(
@@ -55,7 +53,7 @@ class ResultMaker:
         request: Request,
         best: str,
         filtered: Distribution,
-        risks: Distribution,
+        sums: list[float],
         impossible: bool,
     ) -> None:
         alerts, state, fate = self._alerts, request.state, request.fate
@@ -63,8 +61,7 @@ class ResultMaker:
         if fate == MISSED:
             # Its alerts need a revision of their own, or they would pass for repeats.
             request.revision = state.revision + 1
-        if fate != SHOWN:
-            alerts.judge(request, risks, impossible)
+        risks = alerts.judge(request, sums, best, impossible)
         if fate in (PUBLISHED, MISSED):
             self._policy.steady(request, best, filtered)
         if fate == MISSED:

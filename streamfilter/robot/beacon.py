@@ -10,6 +10,7 @@ from pydantic import Field
 from streamfilter.common.arrays import Array
 from streamfilter.common.errors import Rejected, show
 from streamfilter.common.values import is_missing, number
+from streamfilter.model.sensors.gaussian import TAIL_SDS
 from streamfilter.robot.lattice import Lattice, Pose
 from streamfilter.robot.odometry import View
 from streamfilter.robot.sensor import ALIKE_WITHIN, PoseSensor, ViewScorer
@@ -78,6 +79,12 @@ class Beacon(PoseSensor):
             out += self.weight * (log_peak - np.minimum(cost, WORST_READING))
 
         return add_view
+
+    def view_test(self, lattice: Lattice) -> Callable[[View], bool]:
+        mean, reach = self.expected(lattice.floor.centres), TAIL_SDS * self.given("sd")
+        # Fading makes the weak side's tail longer.
+        low, high = float(mean.min()) - (2 if self.fading else 1) * reach, float(mean.max()) + reach
+        return lambda view: low <= view[1] <= high
 
     def alike(self, old: View, new: View) -> bool:
         # Half the usual margin: the deviation is mostly the map's error, which does not change.

@@ -11,6 +11,7 @@ from streamfilter.common.arrays import Array
 from streamfilter.common.errors import Rejected, SpecError, show
 from streamfilter.common.schema import Name
 from streamfilter.common.values import is_missing, number, spelling
+from streamfilter.model.sensors.gaussian import TAIL_SDS
 from streamfilter.robot.kernels.likelihoods import add_landmark
 from streamfilter.robot.lattice import Lattice, Pose, wrapped
 from streamfilter.robot.odometry import View
@@ -23,6 +24,8 @@ FARTHEST = 1e9
 
 class Landmark(PoseSensor):
     """A view is [landmark's number, range, bearing]. One of the last two may be None."""
+
+    intermittent = True
 
     type: Literal["landmark"]
     positions: Annotated[dict[Name, Point], Field(min_length=1)]
@@ -99,6 +102,12 @@ class Landmark(PoseSensor):
             )
 
         return add_view
+
+    def view_test(self, lattice: Lattice) -> Callable[[View], bool]:
+        floor, scale = lattice.floor, max(self.depth_scale, 1.0)
+        away = [np.hypot(*(floor.centres.T - each).T).max() for each in self.positions.values()]
+        most = [float(scale * (d + floor.cell) + TAIL_SDS * self._range_sd(d)) for d in away]
+        return lambda view: view[1] is None or view[1] <= most[view[0]]
 
     def alike(self, old: View, new: View) -> bool:
         ranges, bearings = (old[1], new[1]), (old[2], new[2])

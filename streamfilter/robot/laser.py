@@ -27,6 +27,7 @@ Offset = Annotated[float, Field(ge=-10, le=10)]
 
 CHANGED_SHARE = 0.5  # of the beams: fewer is someone walking past, not a new scene
 SIMULATED_BEAMS = 180
+COVERED = 0.1  # metres
 
 
 class Laser(PoseSensor):
@@ -66,6 +67,11 @@ class Laser(PoseSensor):
             sightlines.score(ends, self.weight, out)
 
         return add_view
+
+    def view_test(self, lattice: Lattice) -> Callable[[View], bool]:
+        """A covered laser has only very short beams. One in the wrong units has only long ones."""
+        longest = lattice.floor.diagonal + math.hypot(*self.mount[:2])
+        return lambda view: any(COVERED < each < longest for each in view[2] if each)
 
     def alike(self, old: View, new: View) -> bool:
         before = dict(zip(old[1], old[2]))

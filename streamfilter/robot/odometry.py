@@ -131,6 +131,11 @@ class Odometer(Clock):
         cursor.motion, cursor.ts = tuple(motion), max(cursor.ts, reading.ts)
         return move
 
+    def rebase(self, cursor: Cursor, seconds: float) -> None:
+        super().rebase(cursor, seconds)
+        motion = motion_of(cursor)
+        cursor.motion = tuple(motion._replace(step_ts=motion.step_ts + seconds))
+
     def horizon(self, written: str) -> Move:
         """Return the horizon in seconds, for `ahead`."""
         span = clocks.ContinuousClock(unit=1.0).horizon(written)[0]

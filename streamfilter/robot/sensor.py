@@ -9,7 +9,7 @@ import numpy as np
 from streamfilter.common.arrays import Array, Indices
 from streamfilter.common.errors import SpecError
 from streamfilter.common.values import NO_EVIDENCE, Parser, is_missing, with_sentinels
-from streamfilter.model.sensor import Scorer, Sensor
+from streamfilter.model.sensor import Scorer, Sensor, ValueTest
 from streamfilter.model.sensors.vector import unwrapped
 from streamfilter.model.transition import Transition
 from streamfilter.robot.lattice import START, Lattice, Pose, lattice_of
@@ -30,6 +30,10 @@ class PoseSensor(Sensor):
 
     @abstractmethod
     def view_scorer(self, lattice: Lattice) -> ViewScorer: ...
+
+    @abstractmethod
+    def view_test(self, lattice: Lattice) -> Callable[[View], bool]:
+        """Compile a quick test that is false of a view that no place on the floor could give."""
 
     @abstractmethod
     def alike(self, old: View, new: View) -> bool:
@@ -67,6 +71,10 @@ class PoseSensor(Sensor):
                         add_view(view, layers, row.reshape(lattice.headings, -1))
 
         return score
+
+    def value_test(self, space: Transition) -> ValueTest:
+        is_possible = self.view_test(self._lattice(space))
+        return lambda views: any(map(is_possible, views))
 
     def sample(self, space: Transition, states: Indices, rng: np.random.Generator) -> list[Any]:
         lattice = self._lattice(space)

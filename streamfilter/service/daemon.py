@@ -16,6 +16,7 @@ from streamfilter.common.errors import ConfigError, Failure
 from streamfilter.service.discovery import PAGE, rediscover
 from streamfilter.service.host import Host, Setup, load_setup
 from streamfilter.service.intake import BATCH_MESSAGES, Intake
+from streamfilter.service.listening import Listening
 from streamfilter.service.mqtt.address import Address
 from streamfilter.service.mqtt.connection import BrokerError, Connection, connect
 from streamfilter.service.mqtt.inbox import Publication
@@ -51,6 +52,8 @@ class Daemon(Host):
         self._reload_wanted = False
         if report := self.processor.recover(setup.spec, setup.models):
             self._enqueue(report)
+        self._listening = Listening(self.processor, self._intake.backlog.topic)
+        self._intake.marker_receivers.append(self._listening.receive)
         if not self._outbox:
             self._settle()
         stats.gauges |= {
@@ -138,13 +141,17 @@ class Daemon(Host):
         while not self._stopping.is_set():
             if self._reload_wanted:
                 await self._reload(link)
+            began = time.monotonic()
             await inbox.wait(TICK_SECONDS)
+            waited = time.monotonic() - began
             link.check()
             if intake.backlog.draining:
                 await link.send(
                     deque(intake.backlog.markers(time.monotonic(), bool(inbox.messages)))
                 )
             await self._one_batch(link)
+            if not intake.backlog.draining and (markers := self._listening.markers(waited)):
+                await link.send(deque(markers))
             if discovery := self.setup.outputs.discovery:
                 if intake.rediscovery_wanted:
                     intake.rediscovery_wanted = False
@@ -162,7 +169,7 @@ class Daemon(Host):
                 await self._one_batch(link)
 
     async def _one_batch(self, link: Connection) -> None:
-        processor, now, began = self.processor, time.time(), time.perf_counter()
+        processor, now, began = self.processor, self._listening.now(), time.perf_counter()
         inputs, receipt, packet_ids = self._intake.cut(self.setup.router, processor.cache.sizes)
         inputs += self._commands
         self._commands.clear()

@@ -93,6 +93,7 @@ class _Entities:
         self._states = {f"state_{slug(name)}": name for name in listed}
         self._groups = {f"group_{slug(name)}": name for name in model.groups}
         self._alerts = {f"alert_{slug(name)}": name for name in model.spec.alerts}
+        self._faults = {f"fault_{slug(name)}": name for name, _ in model.faults.values()}
 
     def state(self, result: Result) -> dict[str, Any]:
         raised = result.alerts or {}
@@ -102,6 +103,7 @@ class _Entities:
             **_percentages(self._states, result.filtered),
             **_percentages(self._groups, result.groups),
             **{key: name in raised for key, name in self._alerts.items()},
+            **{key: (result.faults or {}).get(name) for key, name in self._faults.items()},
         }
 
     def components(
@@ -126,7 +128,12 @@ class _Entities:
             entities[key] = sensor(key, f"{name} group probability", **percent)
         for key, name in self._alerts.items():
             entities[key] = problem(key, f"{name} alert")
-        if self._alerts:
+        for key, name in self._faults.items():
+            entities[key] = problem(key, f"{name} fault") | {
+                "json_attributes_topic": fresh["topic"],
+                "json_attributes_template": f"{{{{ {{'kind': value_json.{key}}} | tojson }}}}",
+            }
+        if self._alerts or self._faults:
             entities["ack"] = {
                 "platform": "button",
                 "name": "Acknowledge alerts",

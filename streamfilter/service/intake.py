@@ -100,6 +100,7 @@ class Intake:
         self.inbox, self.receipts, self.backlog = Inbox(), Receipts(), Backlog(marker_topic)
         self.cleared: set[str] = set()  # retained topics that we emptied, and will hear of
         self.rediscovery_wanted = False  # Home Assistant may not know of our streams
+        self.marker_receivers = [self.backlog.receive]
         self._stats = stats
 
     def cut(self, router: Router, stream_sizes: dict[str, int]) -> Cut:
@@ -120,7 +121,8 @@ class Intake:
                     continue
                 receipts.append(receipt)
             if delivery.topic == backlog.topic:
-                backlog.receive(delivery)
+                for receive in self.marker_receivers:
+                    receive(delivery)
                 continue
             # After a crash `cleared` is gone, but the echo of our own clearing comes as a DUP.
             if not delivery.payload and (delivery.dup or delivery.topic in self.cleared):

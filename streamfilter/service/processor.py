@@ -11,6 +11,8 @@ import time
 from collections.abc import Iterator, Mapping
 from itertools import islice, takewhile
 
+import msgspec
+
 from streamfilter.common.errors import Failure, Rejected
 from streamfilter.common.payload import decode
 from streamfilter.config.load import build_models
@@ -24,11 +26,14 @@ from streamfilter.service.store.base import Changes, Saved, Store, StoreError, s
 from streamfilter.service.store.cache import StreamCache
 from streamfilter.service.store.journal import Batch, Journal, Position
 from streamfilter.stream.inputs import REFUSED, Input, Key, Kind, refused
+from streamfilter.stream.interruptions import news_for
 from streamfilter.stream.results import Alert, Outcome
+from streamfilter.stream.state import HostTime
 
 log = logging.getLogger(__name__)
 # Streams saved or evicted at a time, unless a batch touched more. It bounds the pause.
 SLICE = 32
+_encode = msgspec.json.Encoder().encode
 
 
 class Processor:
@@ -97,7 +102,8 @@ class Processor:
                 except Rejected as error:
                     inputs[index] = refused(*key, error)
         place = self._recorder.next_place() if self._recorder else None
-        batch = Batch(now, inputs, self._epoch_floor, receipt, place)
+        self.journal.alive = now
+        batch = Batch(now, inputs, self._epoch_floor, receipt, place, self.journal.host)
         self.journal.append(batch)
         return batch
 
@@ -131,7 +137,21 @@ class Processor:
                 bank.buffers.shrink(bank.streams.values())
 
     def wakes(self, now: float, most: int) -> list[Input]:
-        return [Input(Kind.WAKE, *key, b"") for key in self.engine.due(now, most)]
+        stepped = self.journal.host.stepped if self.journal.host else 0.0
+        return [Input(Kind.WAKE, *key, b"") for key in self.engine.due(now - stepped, most)]
+
+    def note_outage(self, seconds: float, until: float) -> None:
+        """Each stream is told of it before its next input, as it is of a step of the clock."""
+        host = self.journal.host or HostTime()
+        self.journal.host = HostTime(host.unheard + seconds, until, host.stepped)
+
+    def note_clock_step(self, seconds: float) -> None:
+        way = "forward" if seconds > 0 else "back"
+        log.warning(
+            "the machine's clock has stepped %s by %.1f s; timers run on", way, abs(seconds)
+        )
+        host = self.journal.host or HostTime()
+        self.journal.host = HostTime(host.unheard, host.until + seconds, host.stepped + seconds)
 
     def save_all(self, metadata: dict[str, bytes] | None = None) -> None:
         """Empty the journal into snapshots. Nothing may be unconfirmed."""
@@ -147,7 +167,9 @@ class Processor:
         if bank and stream in bank.streams:
             return bank.snapshot(stream)
         return (
-            self._load(model, stream) if bank and stream not in bank.sequencer.forgotten else None
+            self._load(model, stream)
+            if bank and stream not in bank.sequencer.epochs.forgotten
+            else None
         )
 
     def streams(self) -> Iterator[Key]:
@@ -185,25 +207,40 @@ class Processor:
         started = time.process_time()
         banks, unsaved, number = self.engine.banks, self.journal.unsaved, self.journal.last
         for bank in banks.values():
-            bank.sequencer.epoch_floor = batch.epoch_floor
-        handled = [self._take(each, each.arrived or batch.now) for each in batch.inputs]
+            bank.sequencer.epochs.floor, bank.sequencer.epochs.host = batch.epoch_floor, batch.host
+        inputs = self._with_news(batch, batch.host) if batch.host else batch.inputs
+        handled = [self._take(each, each.arrived or batch.now) for each in inputs]
         events = self._flush(handled, batch.now)
         for each in batch.inputs:
             if each.kind != REFUSED and each.model in banks:
                 unsaved.setdefault((sys.intern(each.model), each.stream), number)
         for model, stream in self._arrivals:
-            if (
-                stream not in banks[model].streams
-                and stream not in banks[model].sequencer.forgotten
-            ):
+            epochs = banks[model].sequencer.epochs
+            if stream not in epochs.streams and stream not in epochs.forgotten:
                 del unsaved[model, stream]
                 self.cache.leave((model, stream), for_good=True)
         self._arrivals.clear()
         self.journal.charge(time.process_time() - started)
         forgotten = [
-            (model, name) for model, bank in banks.items() for name in bank.sequencer.forgotten
+            (model, name)
+            for model, bank in banks.items()
+            for name in bank.sequencer.epochs.forgotten
         ]
         return Report(batch.now, handled, events, forgotten)
+
+    def _with_news(self, batch: Batch, host: HostTime) -> Iterator[Input]:
+        """Yield a batch's inputs, each after the outages and clock steps that its stream missed."""
+        banks, new = self.engine.banks, set(self._arrivals)
+        for each in batch.inputs:
+            if each.kind != REFUSED and (bank := banks.get(each.model)):
+                now, state = each.arrived or batch.now, bank.streams.get(each.stream)
+                if state is None and (each.model, each.stream) not in new:
+                    with Contained(self._stats, "load a stream"):
+                        state = bank.sequencer.epochs.find(each.stream, now)
+                if state and (state.host is not host or each.kind == Kind.COMMAND):
+                    for kind, data in news_for(bank.model, state, host, each.kind, now):
+                        yield Input(kind, each.model, each.stream, _encode(data), each.arrived)
+            yield each
 
     def _take(self, source: Input, now: float) -> Handled:
         try:
@@ -236,7 +273,7 @@ class Processor:
                 each.outcome = Outcome(errors=[Rejected("internal", "the stream starts afresh")])
                 bank = self.engine.banks[each.input.model]
                 with Contained(self._stats, "restart a stream"):
-                    bank.sequencer.restart(each.input.stream, now, "internal error")
+                    bank.sequencer.epochs.restart(each.input.stream, now, "internal error")
         self._faulted = False
         return events
 
@@ -248,6 +285,10 @@ class Processor:
                 stats.results[each.input.model] += len(each.outcome.results)
             for error in each.outcome.errors:
                 stats.rejected[error.kind] += 1
+        for event in report.events:
+            fault = self.models[event.model].faults.get(event.alert)
+            if fault and event.event == "raised":
+                stats.faults_raised[(event.model, *fault)] += 1
         for bank in self.engine.banks.values():
             stats.duplicates += bank.sequencer.duplicates
             bank.sequencer.duplicates = 0
@@ -266,7 +307,7 @@ class Processor:
         changes = Changes(self.journal.without(set(keys)), self._snapshots(keys), erased=keys)
         for model, stream in keys:
             bank = self.engine.banks[model]
-            self._epoch_floor = max(self._epoch_floor, bank.sequencer.forgotten.pop(stream))
+            self._epoch_floor = max(self._epoch_floor, bank.sequencer.epochs.forgotten.pop(stream))
             if stream not in bank.streams:
                 self.cache.leave((model, stream), for_good=True)
         changes.metadata["epoch_floor"] = b"%d" % self._epoch_floor

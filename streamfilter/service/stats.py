@@ -13,6 +13,7 @@ from streamfilter.common.errors import Failure
 from streamfilter.service.mqtt.inbox import Publication
 
 log = logging.getLogger(__name__)
+Fault = tuple[str, str, str]  # model, sensor, kind
 
 
 @dataclass(eq=False)
@@ -20,6 +21,8 @@ class Stats(Collector):
     results: Counter[str] = field(default_factory=Counter)  # by model
     rejected: Counter[str] = field(default_factory=Counter)  # by kind
     dropped: Counter[str] = field(default_factory=Counter)  # by reason
+    faults_raised: Counter[Fault] = field(default_factory=Counter)
+    faults_now: Callable[[], Counter[Fault]] = Counter
     messages: int = 0
     duplicates: int = 0
     redeliveries: int = 0
@@ -41,9 +44,16 @@ class Stats(Collector):
             for value, count in list(counts.items()):
                 family.add_metric([value], count)
             yield family
+        labels = ["model", "sensor", "kind"]
+        begun = CounterMetricFamily("streamfilter_faults_raised", "Sensor faults", labels=labels)
+        lasting = GaugeMetricFamily("streamfilter_faults", "Streams with a fault", labels=labels)
+        for by_fault, faults in ((begun, self.faults_raised), (lasting, self.faults_now())):
+            for fault, count in list(faults.items()):
+                by_fault.add_metric(fault, count)
+            yield by_fault
         for name, meaning in (
             ("messages", "Messages taken from the broker"),
-            ("duplicates", "Readings ignored for repeating a reading_id"),
+            ("duplicates", "Readings ignored for repeating an earlier one"),
             ("redeliveries", "Messages ignored because they were already committed"),
             ("batches", "Commits"),
             ("busy_seconds", "Time spent committing and filtering"),

@@ -17,6 +17,8 @@ class Kind(IntEnum):
     COMMAND = 3
     WAKE = 4  # the stream's timer is due
     AVAILABILITY = 5  # whether each of some fields has a sensor that is up
+    OUTAGE = 6  # nothing could be heard for some `seconds`, which ended `ago`
+    CLOCK_STEP = 7  # the machine's clock was moved on by some `seconds`
 
 
 # An Input's kind, beside those: it was refused before it reached a stream.

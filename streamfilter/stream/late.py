@@ -5,8 +5,10 @@ start of an entry and the readings from there are placed again, so everything th
 order is simply recomputed.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from itertools import groupby
+from typing import Any
 
 import msgspec
 
@@ -19,6 +21,8 @@ from streamfilter.stream.steps import Placement, StepAssigner
 
 # Readings kept for each stream. It bounds memory when very many land on few steps.
 HISTORY_READINGS = 4096
+# Sensors on different paths overtake each other by this much without being backfill.
+SKEW_SECONDS = 2.0
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode: Callable[[bytes], tuple[Cursor, Reading]] = msgspec.msgpack.Decoder(
@@ -36,6 +40,8 @@ class ReorderBuffer:
         # Whether the order of the readings on one step makes no difference.
         ordered = model.holds or model.transition.controls or any(c.depth for c in model.channels)
         self._commutes = not ordered
+        within = model.spec.clock.same_within
+        self.same_within = -math.inf if within == "off" or not model.clock.timed else within
         self._limit = max(HISTORY_READINGS, 4 * model.buffer)
 
     def append(self, state: StreamState, reading: Reading) -> None:
@@ -56,6 +62,56 @@ class ReorderBuffer:
             self._update(state, placement, opener.row)
         else:
             self._redo(state, self._unwind(state, reading.ts))
+
+    def is_current(self, state: StreamState, ts: float) -> bool:
+        """Say whether a stamp is near enough to the stream's newest to tell of the present."""
+        cursor, position = state.cursor, self._position
+        return cursor.ts - ts <= SKEW_SECONDS or position(cursor, ts) == position(cursor, cursor.ts)
+
+    def has_duplicate(self, state: StreamState, reading: Reading, ts: float) -> bool:
+        """Say whether a kept reading has this one's values, and a stamp of its own at `ts`."""
+        cursor, within, records = state.cursor, self.same_within, state.history
+        if not (records and state.history_sizes and ts <= cursor.ts + within):
+            return False
+        if self._position(cursor, ts - within) >= self._position(cursor, cursor.ts):
+            records = records[-state.history_sizes[-1] :]
+        values = _encode(reading.values)  # as bytes, NaN equals NaN and searching is quick
+        for record in [each for each in records if values in each][::-1]:
+            kept = _decode(record)[1]
+            alike = _encode((kept.values, kept.control)) == _encode(
+                (reading.values, reading.control)
+            )
+            if alike and kept.stamped and abs(kept.ts - ts) <= within:
+                later = records[records.index(record) + 1 :]
+                return not self._switches_back(reading, later, ts + within)
+        return False
+
+    def _switches_back(self, reading: Reading, records: list[bytes], until: float) -> bool:
+        """Within one coarse stamp, a held sensor can change and then change back."""
+        places = self._holds.places if self._holds else ()
+        held = [place for place in places if reading.values[place] is not None]
+        later = (_decode(record)[1] for record in records if held)
+        return any(
+            kept.ts <= until and kept.values[place] not in (None, reading.values[place])
+            for kept in later
+            for place in held
+        )
+
+    def news(self, state: StreamState, values: list[Any], ts: float) -> list[Any]:
+        """Return some values stamped `ts`, less those whose sensors have reported since."""
+        for kept in self._since(state, ts):
+            values = [new if old is None else None for new, old in zip(values, kept.values)]
+            if values.count(None) == len(values):
+                break
+        return values
+
+    def _since(self, state: StreamState, ts: float) -> Iterator[Reading]:
+        position = self._position(state.cursor, ts)
+        for record in reversed(state.history or ()):
+            if (kept := _decode(record)[1]).ts > ts:
+                yield kept
+            elif self._position(state.cursor, kept.ts) < position:
+                return
 
     def refusal(self, state: StreamState, ts: float) -> Rejected | None:
         """Return why a late reading with this stamp cannot be put in its place, if it cannot."""

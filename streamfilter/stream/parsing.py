@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -13,10 +14,10 @@ from streamfilter.common import limits
 from streamfilter.common.arrays import Array
 from streamfilter.common.errors import Rejected, SpecError, show, suggest
 from streamfilter.common.schema import PerState, Probability, as_text, distribution, validated
-from streamfilter.common.values import is_missing, number, spelling
+from streamfilter.common.values import UNAVAILABLE, is_missing, number, spelling
 from streamfilter.model.clocks import Reading
 from streamfilter.model.hmm import Hmm
-from streamfilter.model.stamps import StampReader
+from streamfilter.model.stamps import LATEST, UNSET, StampReader
 
 DIGEST_BYTES = 8
 
@@ -43,8 +44,14 @@ class ReadingParser:
             )
         return {self._fields[0]: data}
 
-    def read(self, fields: Mapping[str, Any], now: float, expected: float | None = None) -> Reading:
-        """`expected` is about when the stream's next stamp should lie, if that is known."""
+    def read(
+        self,
+        fields: Mapping[str, Any],
+        now: float,
+        expected: float | None = None,
+        arrived: bool = False,
+    ) -> Reading:
+        """`expected` and `arrived` are as for `StampReader.read`."""
         if self.keys.isdisjoint(fields):
             raise Rejected(
                 "empty_reading",
@@ -56,9 +63,11 @@ class ReadingParser:
             try:
                 values.append(parse([*map(get, several)] if several else get(field)))
             except Rejected as error:
-                raise Rejected(error.kind, f"{field}: {error.detail}") from None
+                if not self._is_usable(field, get(field)):
+                    raise Rejected(error.kind, f"{field}: {error.detail}") from None
+                values.append(UNAVAILABLE)
         stamped = "ts" in fields and self._stamped
-        ts = self.stamps.read(fields["ts"], now, expected) if stamped else None
+        ts = self.stamps.read(fields["ts"], now, expected, arrived) if stamped else None
         return Reading(
             now if ts is None else ts,
             self.steps(fields["steps"]) if "steps" in fields else 1,
@@ -66,6 +75,24 @@ class ReadingParser:
             values,
             ts is not None,
         )
+
+    def newest_stamp(self, items: list[Any], now: float) -> float:
+        """Return the stamp that ends an array which has just arrived, or UNSET for lack of one."""
+        with suppress(Rejected, LookupError, TypeError):
+            last = self.stamps.read(items[-1]["ts"], now, arrived=True)
+            if last is not None and self._stamped:
+                # One that is ahead may be a stray, so the one before it must agree.
+                before = self.stamps.read(items[-2]["ts"], now, arrived=True) if last > now else now
+                return last if before is not None and before >= now else UNSET
+        return UNSET
+
+    def _is_usable(self, field: str, raw: Any) -> bool:
+        """Say whether any sensor of a field can use a value, as a censored one can `Low`."""
+        for own, several, parse in self._parsers:
+            with suppress(Rejected):
+                if own == field and not several and not is_missing(parse(raw)):
+                    return True
+        return False
 
     def digest(self, fields: Mapping[str, Any], reading: Reading) -> bytes | None:
         """Return what a repeat of this reading would share with it, if it has an id."""
@@ -137,3 +164,11 @@ def _stated_belief(model: Hmm, command: dict[str, Any]) -> Array:
     belief = np.zeros(len(model.states))
     belief[model.state_index[state]] = 1.0
     return belief
+
+
+def read_seconds(data: Any, key: str, least: float = 0.0) -> float:
+    """Return a span from an OUTAGE or a CLOCK_STEP, or raise Rejected."""
+    value = data.get(key) if isinstance(data, Mapping) else None
+    if not (isinstance(value, int | float) and least <= value <= LATEST):
+        raise Rejected("bad_row", f"{key} {show(value)} is not a number of seconds")
+    return float(value)

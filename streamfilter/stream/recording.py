@@ -47,9 +47,10 @@ def recorded_rows(
     if kind == Kind.WAKE:
         yield marks
         return
-    # An array must stay one input if it is retained, or has readings that are late or refused.
-    whole = type(data) is not list or kind == Kind.RETAINED or bool(outcome.errors)
-    whole = whole or any(result.late for result in outcome.results)
+    # An array must stay one input if it is retained, or has readings that are late, refused
+    # or given other stamps.
+    whole = type(data) is not list or kind == Kind.RETAINED or outcome.indivisible
+    whole = whole or bool(outcome.errors) or any(result.late for result in outcome.results)
     for item in [data] if whole else data:
         plain = type(item) is dict and not any(key.startswith("_") for key in item)
         yield (item if plain and "stream" not in item else {"_value": item}) | marks

@@ -46,6 +46,7 @@ class Result(Struct, frozen=True, omit_defaults=True, gc=False):
     announced: str | None = None
     risks: Distribution | None = None  # the probability that each alert watches
     alerts: dict[str, Any] | None = None  # those now raised: `since` and `acknowledged`
+    faults: dict[str, str] | None = None  # for each sensor that has any, the gravest
     withheld: bool = False  # the publish policy says not to publish it
 
     def to_dict(self) -> dict[str, Any]:
@@ -63,6 +64,7 @@ class Alert(Struct, frozen=True, omit_defaults=True, gc=False):
     event: str
     probability: float | None = None
     reason: str | None = None  # what cleared it, if the data did not
+    cause: Distribution | None = None  # each sensor's share of the evidence that raised it
 
 
 class Outcome(Struct, gc=False):
@@ -71,3 +73,4 @@ class Outcome(Struct, gc=False):
     results: list[Result] = []
     errors: list[Rejected] = []
     readings: list[Mapping[str, Any] | None] = []  # for each result, the reading that it is for
+    indivisible: bool = False  # its readings would mean something else one by one

@@ -49,6 +49,10 @@ class Silence:
             pace = state.pace = StreamTime(delay, ts, ts)
         if heard:
             pace.heard = ts
+        elif state.latency is not None:
+            pace.heard += pace.delay - delay  # the silence is as long as the wall clock says
+        elif ts < pace.heard:
+            pace.heard = ts
         elif self.is_stale(pace, pace.ticked):
             self.make_stale(pace, ts)  # its stamp may lie before the moment that said so
         pace.delay, pace.ticked = delay, ts
@@ -70,7 +74,7 @@ class Silence:
             pace.settles = now + SETTLE_SECONDS
 
     def is_stale(self, pace: StreamTime | None, ts: float) -> bool:
-        return pace is not None and ts >= pace.heard + self._stale_after
+        return pace is not None and ts >= pace.heard + self._stale_after and ts >= pace.vouched
 
     def make_stale(self, pace: StreamTime, ts: float) -> None:
         """Have the stream be stale from `ts` on, until it is heard again."""
@@ -82,8 +86,12 @@ class Silence:
             eased, slack = (silent - self._pending_for) / 2, silent - self._steady_for
             # Overdue silence doubles the interval up to an hour, and then stretches it more gently.
             beat = max(beat, min(eased, self._eased), min(slack, HOUR), slack / 4)
-        stale_at = pace.heard + self._stale_after
-        return stale_at if ticked < stale_at < ticked + beat else ticked + beat
+        tick, stale_at = ticked + beat, pace.heard + self._stale_after
+        if stale_at < pace.vouched:
+            stale_at = pace.vouched
+        if ticked < stale_at < tick:
+            tick = stale_at
+        return pace.deadline if ticked < pace.deadline < tick else tick
 
     def due(self, pace: StreamTime) -> float:
         """Return the wall time of the stream's next tick, which may be infinite."""

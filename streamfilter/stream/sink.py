@@ -1,6 +1,7 @@
 """What the sequencer tells whoever does the arithmetic: the online engine, or a data set."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -29,6 +30,10 @@ class Request(Struct, gc=False):
     fate: int
     fields: dict[str, Any]  # those of the result's optional fields that need no arithmetic
     outcome: Outcome | None = None  # where the result goes
+    faults: Sequence[str] = ()  # the sensors' faults, by their names as alerts
+    # Only for alerts, and for each channel: what has been newly reported, and what is held.
+    values: list[Any] | None = None
+    held: list[Any] | None = None
 
 
 class Sink(ABC):
@@ -71,8 +76,19 @@ class Sink(ABC):
     def end(self, state: StreamState, now: float, clearing: str | None) -> None:
         """End an epoch. `clearing` is the reason to clear its alerts, if there is one."""
 
-    def acknowledge(self, state: StreamState | None, alert: str | None) -> None:
-        """Acknowledge one raised alert or all of them, or raise Rejected."""
+    def acknowledge(
+        self, state: StreamState | None, alert: str | None, silent: Mapping[str, bool], now: float
+    ) -> None:
+        """Acknowledge one raised alert or all of them, or raise Rejected.
+
+        `silent` says of each sensor whether it is. It leaves out those of which nobody can tell.
+        """
+
+    def postpone(self, state: StreamState, seconds: float) -> None:
+        """Let this long not count towards anything that has to last."""
+
+    def rebase(self, state: StreamState, seconds: float) -> None:
+        """Add to every time that is kept of a stream."""
 
     def wake(self, state: StreamState, now: float, outcome: Outcome) -> None:
         """Take a timer that brought no heartbeat."""

@@ -1,5 +1,6 @@
 """What is remembered about one stream, beside its ring of entries."""
 
+import math
 from typing import Any
 
 from msgspec import Struct
@@ -22,6 +23,8 @@ class StreamTime(Struct, array_like=True, gc=False):
     usual: float | None = None  # the delay of readings that were live
     least: float | None = None  # during backfill: the delay when it last gained ground
     settles: float | None = None  # wall time at which old news has ended, if no more comes
+    deadline: float = math.inf  # stream time at which a sensor's fault next falls due
+    vouched: float = -math.inf  # stream time until which a held sensor that is online speaks
 
 
 class JumpEvidence(Struct, array_like=True, gc=False):
@@ -33,12 +36,81 @@ class JumpEvidence(Struct, array_like=True, gc=False):
     count: int = 1
 
 
+class HostTime(Struct, array_like=True, frozen=True, gc=False):
+    """What has befallen the daemon's time since its store was made. See interruptions.py."""
+
+    unheard: float = 0.0  # seconds in which it could not hear
+    until: float = 0.0  # when the last of them ended
+    stepped: float = 0.0  # seconds by which its clock has been moved on
+
+
+class LateRun(Struct, array_like=True, frozen=True, gc=False):
+    """A sensor's messages that have all been about as late as the first."""
+
+    first_ts: float
+    first_arrival: float
+    newest: float  # the stream's newest stamp at the time
+    set_back: bool  # whether the first lay behind the sensor's own newest
+    count: int = 1
+
+
+class DeviceClock(Struct, omit_defaults=True, frozen=True, gc=False):
+    """A sensor's clock, if it has given cause for doubt. See device_clocks.py."""
+
+    offset: float = 0.0  # its stamps less the stream's time
+    wrong: int = 0  # how many messages in a row have shown that
+    faulty: bool = False
+    arrival: float = 0.0  # of the last message
+    run: LateRun | None = None
+    misled: float = -math.inf  # when a run last came to nothing
+    stuck: float | None = None  # the stamp that it has stopped at
+
+
+class Rhythm(Struct, array_like=True, gc=False):
+    """How often a sensor reports. See intervals.py."""
+
+    count: int = 0
+    mean: float = 0.0
+    variance: float = 0.0
+    pause: float = 0.0  # the last gap that was longer than the reports before it had gone on
+    pauses: int = 0  # how many such gaps have come in a row
+    resumed: float = 0.0
+
+
+class SensorState(Struct, omit_defaults=True, gc=False):
+    """See faults.py. Its times are those of `listened`."""
+
+    faults: list[str] = []
+    misses: int = 0  # by how many the values that no state expects are in the lead
+    value: Any = None  # the latest, with when it was first given and how often since
+    since: float = 0.0
+    repeats: int = 0
+    heard: float | None = None  # its last value, if the gap since is a fair sample
+    missed: float = math.inf  # when it will have missed two reports
+    due: float | None = None  # when it will be silent. None after a break: the count starts anew
+    rhythm: Rhythm | None = None
+
+
 class AlertState(Struct, array_like=True, gc=False):
     """An alert whose condition holds, or that has been raised and not cleared."""
 
     since: float
     raised: bool = False
     acknowledged: bool = False
+    causes: list[str] = []  # the sensors that raised it
+    # The sensors not heard since its risk fell. If it was dismissed, those that may raise it again.
+    waiting: list[str] | None = None
+
+
+class AlertMemory(Struct, omit_defaults=True, gc=False):
+    """What alerts remember of a stream's past. See online/evidence.py."""
+
+    values: dict[str, list[Any]] = {}  # each sensor's latest, oldest first
+    sampled: float = 0.0  # when held values were last added to those
+    best: str = ""  # the likeliest state, and for how many results it has been
+    lasted: int = 0
+    origins: dict[str, str] = {}  # by alert: the last calm state that the stream settled in
+    armed: list[str] = []  # the alerts whose `after` has been met
 
 
 class Announced(Struct, array_like=True, gc=False):
@@ -69,14 +141,33 @@ class StreamState(Struct, omit_defaults=True, gc=False):
     history: list[bytes] | None = None  # timed models: see late.py
     history_sizes: list[int] | None = None
     backlog: int = 0  # how many queued readings the newest one stands for
-    due: float | None = None  # when the stream next needs a WAKE input, by the wall clock
+    due: float | None = None  # when the stream next needs a WAKE: wall time, less `host.stepped`
     pace: StreamTime | None = None
     lapse: JumpEvidence | None = None
     alarms: dict[str, AlertState] | None = None
     announced: Announced | None = None
     sent: Sent | None = None
     deferred: Result | None = None  # held back by the rate limit
+    memory: AlertMemory | None = None
+    sensors: dict[str, SensorState] | None = None  # those that need watching
+    online: list[str] | None = None  # the held sensors that are reported to be online
+    clocks: dict[str, DeviceClock] | None = None
+    latency: float | None = None  # a live stream's least delay. None for a log played back
+    arrival: float = 0.0  # of the last reading that had its clock checked
+    shut_out: tuple[float, float] | None = None  # about the last stamp before a reset, and its time
+    host: HostTime | None = None  # as far as the stream has been told
+    skew: float = 0.0  # the steps of the machine's clock that the stream has not followed
+    unheard: float = 0.0  # what `listened` leaves out
+    resumed: float = 0.0  # when the last outage ended
 
 
 def raised(state: StreamState) -> dict[str, AlertState]:
     return {name: alarm for name, alarm in (state.alarms or {}).items() if alarm.raised}
+
+
+def listened(state: StreamState, ts: float, now: float) -> float:
+    """Return the time by which sensors are overdue. It stands still while nothing can be heard.
+
+    On a live stream it follows arrivals, so that a queue which drains is not time passing.
+    """
+    return (ts if state.latency is None else now) - state.unheard

@@ -3,7 +3,8 @@
 import bisect
 import math
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -121,6 +122,10 @@ class StreamIndex:
             None if risk == _NO_RISK else risk, heard or None,
             bool(self._flags[row] & IS_STALE), self._alerts.get(name, {}),
         )  # fmt: skip
+
+    def raised(self) -> Iterator[str]:
+        """Yield the name of each alert, once for each stream on which it is raised."""
+        return chain.from_iterable(list(self._alerts.values()))
 
     def page(self, query: Query) -> Page:
         flags = np.array(self._flags)

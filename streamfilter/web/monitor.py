@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,9 @@ from streamfilter.online.copy import StreamCopy, warm
 from streamfilter.robot.lattice import lattice_of
 from streamfilter.service.host import Host
 from streamfilter.service.reports import Handled, Report
+from streamfilter.service.stats import Fault
 from streamfilter.service.throttle import Throttle
+from streamfilter.stream.device_clocks import heard_at
 from streamfilter.stream.inputs import REFUSED, Input, Key, Kind, publishable
 from streamfilter.web.index import Page, Query, StreamIndex, merged
 from streamfilter.web.pacer import Pacer, once_in_a_thread
@@ -75,7 +77,7 @@ class Monitor:
         self._surveyed = False
         self._warm = once_in_a_thread(warm)
         host.observers.append(self._observe)
-        host.answerer = self._answer
+        host.answerer, host.stats.faults_now = self._answer, self._count_faults
 
     async def run(self) -> None:
         """Read the stored streams at the start, and again when the config or their home changes."""
@@ -91,6 +93,14 @@ class Monitor:
             now = time.monotonic()
             self._watched = {key: each for key, each in self._watched.items() if each.until > now}
 
+    def _count_faults(self) -> Counter[Fault]:
+        counts: Counter[Fault] = Counter()
+        for name, index in self._indexes.items():
+            faults = self._setup.models[name].faults
+            counts.update(dict.fromkeys(((name, *each) for each in faults.values()), 0))
+            counts.update((name, *faults[alert]) for alert in index.raised() if alert in faults)
+        return counts
+
     def _observe(self, report: Report) -> None:
         try:
             self._take(report)
@@ -104,8 +114,11 @@ class Monitor:
         for each in handled:
             source = each.input
             if each.outcome.results and source.model in indexes:
-                heard = now if source.kind <= last_reading_kind else 0.0
-                indexes[source.model].note(each.outcome.results[-1], heard)
+                result, heard = each.outcome.results[-1], 0.0
+                if source.kind <= last_reading_kind:
+                    wrong = result.faults is not None and "clock" in result.faults.values()
+                    heard = now if result.ts == now else heard_at(result.ts, now, wrong)
+                indexes[source.model].note(result, heard)
             if each.outcome.errors:
                 self._note_rejections(each, now)
         self._record(handled, now)
@@ -194,7 +207,8 @@ class Monitor:
         try:
             if snapshot := await self._host.snapshot(copy.model.name, name):
                 copy.load(name, snapshot)
-                index.recall(copy.result(), copy.heard)
+                if copy.state.revision:  # or else only its availability has been heard of
+                    index.recall(copy.result(), copy.heard)
             else:
                 index.remove(name)
         except Failure as error:

@@ -57,3 +57,19 @@ def test_a_config_without_parameters_is_for_fit(command, tmp_path, weather):
 def test_what_run_would_refuse_is_refused(command, tmp_path, weather):
     done = command("check", write_config(tmp_path, {"m": weather}, broker="http://127.0.0.1"))
     assert done.status == 2 and "config.yaml:1: broker: is not" in done.errors
+
+
+@pytest.mark.parametrize(
+    ("keys", "warned"),
+    [
+        ({"mean": [20, 60], "sd": [20, 3]}, True),
+        ({"mean": [20, 60], "sd": [20, 3], "censor": {"above": 62}}, False),
+        ({"mean": [20, 60], "sd": [5, 4]}, False),
+        ({"mean": [0, 0.1], "sd": [20, 1]}, False),  # the spread is what tells them apart
+    ],
+)
+def test_a_tail_that_belongs_to_a_farther_state_is_a_warning(command, tmp_path, keys, warned):
+    model = {"states": ["cool", "hot"], "dwell": 60, "sensors": {"t": {"type": "gaussian"} | keys}}
+    [summary] = command("check", write_config(tmp_path, {"m": model})).rows
+    expected = "high tail that belongs to 'cool', though 'hot' is nearest"
+    assert [expected in each for each in summary["warnings"]] == [True] * warned

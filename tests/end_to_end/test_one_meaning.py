@@ -21,6 +21,7 @@ from tests.service.store.test_store import Rig
 from tests.support import cli, lines, vector, write_config
 
 START = 1_700_000_000.0
+STEP = 700.0  # of the machine's clock, which moves a stream's earlier stamps too
 CLOSE = {"rtol": 0, "atol": 1e-9}
 MOVES = [[0.8, 0.15, 0.05], [0.1, 0.7, 0.2], [0.3, 0.0, 0.7]]
 NAMED = {"states": ["a", "b", "c"], "prior": [0.5, 0.3, 0.2]}
@@ -48,6 +49,9 @@ def draw_model(rng, clock):
     if rng.random() < 0.3 and not isinstance(sensors["y"]["hold"], dict):
         sensors["y"] |= {"transform": ["diff"]}
     watched = {"stale_after": 100} if rng.random() < 0.5 else {}
+    if rng.random() < 0.5:
+        watched["alerts"] = {"high": {"when": {"sensor": "x", "over": 2}, "for": 3}}
+        sensors["x"] |= {"frozen_after": 30, "unexplained": 2}
     timing = {"clock": keys.get("clock", {}) | {"jump_after": 2}}
     return keys | watched | timing | {"sensors": sensors, "lag": 2, "buffer": 6}
 
@@ -70,9 +74,11 @@ def draw_reading(rng, keys, ts):
 def draw_inputs(rng, keys, states, count=120):
     """Yield (kind, stream, data, now), with late, repeated and bad ones among them."""
     now, slip, sent = START, 0.0, []
+    # Days of held evidence would make a likelihood too large to compare to 1e-9.
+    far = 90 if any(sensor["hold"] for sensor in keys["sensors"].values()) else 10**6
     for _ in range(count):
         now += float(rng.choice([0, 0, 0.5, 2, 4, 15, 40, 400]))
-        slip = float(rng.choice([0, 5000])) if rng.random() < 0.04 else slip
+        slip = float(rng.choice([0, 0, 1000, -200, far])) if rng.random() < 0.04 else slip
         kind = int(rng.choice([0, 1, 2, 3, 5], p=[0.62, 0.07, 0.15, 0.06, 0.1]))
         if kind == Kind.COMMAND:
             op = str(rng.choice(["reset", "set", "set", "forget", "ack"]))
@@ -90,13 +96,27 @@ def draw_inputs(rng, keys, states, count=120):
 
 def live(folder, keys, rng):
     """Run the daemon's durable loop on a simulated clock. Return its results."""
-    results = []
+    results, stepped, steps_back = [], 0.0, rng.random() < 0.5
     with closing(Rig(folder, keys, record={"folder": "recording"})) as rig:
         processor = rig.processor
         for kind, stream, data, now in draw_inputs(rng, keys, processor.models["m"].states):
+            # Only a store can keep epochs rising after both a `forget` and a step back.
+            if steps_back and kind == Kind.COMMAND and data["op"] == "forget":
+                continue
+            if rng.random() < 0.04:
+                processor.note_clock_step(
+                    step := float(rng.choice([STEP, -STEP if steps_back else STEP]))
+                )
+                stepped += step
+            now += stepped
+            after_outage = []
+            if rng.random() < 0.08:
+                processor.note_outage(float(rng.choice([3, 300])), now)
+                # An outage has no result of its own to compare by.
+                after_outage = [Input(Kind.BACKLOG, "m", name, b'{"x": null}') for name in "st"]
             # Timers fire late or not at all, as they do on a busy machine.
             wakes = processor.wakes(now, 10) if rng.random() < 0.7 else []
-            inputs = [*wakes, Input(kind, "m", stream, json.dumps(data).encode())]
+            inputs = [*after_outage, *wakes, Input(kind, "m", stream, json.dumps(data).encode())]
             report = processor.process(processor.commit(inputs, b"", now))
             processor.confirm(now)
             results += [r.to_dict() for each in report.handled for r in each.outcome.results]
@@ -135,11 +155,13 @@ def check_agreement(folder, results, command):
     scored = [(row["stream"], row["log_likelihood"]) for row in command("score", config, path).rows]
     entries = command("smooth", config, path).rows
     probs = np.array([vector(entry["probs"]) for entry in entries])
-    places = [(entry["stream"], entry["step"], entry["ts"]) for entry in entries]
+    places = [(entry["stream"], entry["step"], entry["ts"] % STEP) for entry in entries]
     for final in finals:
         assert (final["stream"], pytest.approx(final["log_likelihood"], abs=1e-9)) in scored
         if lagged := final["smoothed"]:
-            same = [place == (final["stream"], lagged["step"], lagged["ts"]) for place in places]
+            same = [
+                place == (final["stream"], lagged["step"], lagged["ts"] % STEP) for place in places
+            ]
             assert is_among(vector(lagged["probs"]), probs[same])
     for row, belief in zip(rows, smoothed):
         same = [stream == row["stream"] for stream, _, _ in places]
@@ -207,6 +229,7 @@ def test_a_real_daemon_with_retained_values_a_backlog_and_timers(mosquitto, tmp_
             settle("second")
             daemon.stop()
             burst("queued")
+            time.sleep(2)  # long enough to count as an outage
             daemon.start()
             settle("queued")
             daemon.stop()
@@ -215,7 +238,7 @@ def test_a_real_daemon_with_retained_values_a_backlog_and_timers(mosquitto, tmp_
     kinds = {
         row.get("_kind") for row in lines(next((tmp_path / "recording").iterdir()).read_text())
     }
-    assert kinds == {None, *(kind.name.lower() for kind in Kind if kind)}
+    assert kinds == {None, *(kind.name.lower() for kind in Kind if kind)} - {"clock_step"}
     check_agreement(tmp_path, results(), command)
 
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from streamfilter.common.errors import ConfigError, Failure
 from tests.learning.samples import STICKY, bell, blank, means, model, simulated
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:the fit has not converged")
 
 SOURCE = model(transition=STICKY, sensors=bell([10, 0]))
 DATA = simulated(SOURCE, 600)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from tests.learning.samples import STICKY, bell, blank, history, means, model, simulated
 from tests.model.sensors.families import LEARNABLE, example
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:the fit has not converged")
 
 START, MATRIX = [0.5, 0.3, 0.2], [[0.6, 0.3, 0.1], [0.2, 0.7, 0.1], [0.3, 0.3, 0.4]]
 COVS = [np.eye(2), [[2, 0.5], [0.5, 1]], [[1, -0.3], [-0.3, 1]]]

@@ -52,7 +52,9 @@ def test_columns_rows_and_a_live_stream_agree(timing, seed):
     model, table = draw(np.random.default_rng(seed), timing)
     seconds = STAMPS["seconds"](table["ts"])
     table = table.assign(ts=[*STAMPS.values()][seed % len(STAMPS)](table["ts"]))
-    assert from_tables(model.hmm, [table], table["stream"].tolist()) is not None
+    # The sequencer has to say whether some rows on one stamp are duplicates.
+    shared = table.duplicated(["ts", "stream"])
+    assert from_tables(model.hmm, [table[~shared]], table["stream"][~shared].tolist()) is not None
     one_by_one = table.assign(reading_id=range(len(table)))
     assert from_tables(model.hmm, [one_by_one], table["stream"].tolist()) is None
     for method in model.filter, model.smooth, model.scores:
@@ -67,6 +69,23 @@ def test_columns_rows_and_a_live_stream_agree(timing, seed):
         assert_allclose(filtered[index], vector(last[row["stream"]].filtered), **CLOSE)
     total = sum(each.log_likelihood for each in last.values())
     assert model.score(table) == pytest.approx(total, abs=1e-9)
+
+
+@pytest.mark.parametrize("hold", [None, True])
+def test_rows_that_are_written_twice_count_once_and_stay_columns(hold):
+    sensors = {"x": SENSOR | {"hold": hold}, "y": SENSOR | {"transform": ["diff"]}}
+    model = cases.model(states=["a", "b", "c"], dwell=40, period=5, sensors=sensors)
+    rng = np.random.default_rng(0)
+    once = pd.DataFrame({"ts": rng.permutation(40) * 2.0, "stream": rng.choice(["s", "t"], 40)})
+    once["x"], once["y"] = rng.choice([0, 1, np.nan], (2, 40))
+    twice = pd.concat([once, once[::3]])
+    dataset = from_tables(model.hmm, [twice], twice["stream"].tolist())
+    assert dataset.ignored == list(range(40, 54))
+    one_by_one = twice.assign(reading_id=range(len(twice)))
+    for method in model.filter, model.smooth:
+        assert_allclose(method(twice)[:40], method(once), **CLOSE)
+        assert_allclose(method(twice), method(one_by_one), **CLOSE)
+    assert model.score(twice) == pytest.approx(model.score(once), abs=1e-9)
 
 
 @pytest.mark.parametrize("timing", [{"period": 5}, {"hold_every": 5}])

@@ -40,6 +40,16 @@ class Rig:
         self.wait(after)
         return self.take(Kind.READING, {"ts": self.now - ago} | values)
 
+    def outage(self, seconds):
+        """Let time pass in which nothing is heard, and no timer fires."""
+        self.now += seconds
+        self.take(Kind.OUTAGE, {"seconds": seconds, "ago": 0})
+
+    def step_clock(self, seconds):
+        self.now += seconds
+        self.take(Kind.CLOCK_STEP, {"seconds": seconds})
+        self.take(Kind.WAKE, None)  # the rig's timers are in wall time, so it must set them anew
+
     def command(self, op, **more):
         return self.take(Kind.COMMAND, {"op": op} | more)
 
@@ -65,7 +75,7 @@ class Rig:
 
     @property
     def due(self):
-        state = self.bank.sequencer.find("s", self.now)
+        state = self.bank.sequencer.epochs.find("s", self.now)
         return state and state.due
 
     @property

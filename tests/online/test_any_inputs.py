@@ -53,11 +53,11 @@ def run(model, inputs, disturbed):
     bank = engine.banks["m"]
     for kind, data, now in inputs:
         outcomes.append(engine.take(kind, "m", "s", data, now))
-        if disturbed and "s" in bank.streams and "s" not in bank.sequencer.forgotten:
+        if disturbed and "s" in bank.streams and "s" not in bank.sequencer.epochs.forgotten:
             stored["s"] = bank.snapshot("s")
             bank.evict("s")
             alerts += engine.flush()
-        if kind == Kind.WAKE and disturbed and (state := bank.sequencer.find("s", now)):
+        if kind == Kind.WAKE and disturbed and (state := bank.sequencer.epochs.find("s", now)):
             engine.due(now, 1)
             assert state.due is None or state.due > now
     alerts += engine.flush()

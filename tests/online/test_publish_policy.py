@@ -7,8 +7,8 @@ FORGETFUL = PATIENT | {"dwell": 2, "period": 1, "heartbeat": "off"}
 
 def test_by_default_every_reading_has_exactly_one_result():
     rig = Rig(PATIENT, period=60)
-    for after in (0, 61, 59, 0, 70):
-        rig.send(after, hr=70)
+    for count, after in enumerate((0, 61, 59, 0, 70)):
+        rig.send(after, hr=70 + count)
     rig.send(ago=100, hr=70)
     rig.wait(200)
     assert [result.revision for result in rig.published] == [1, 2, 3, 4, 5, 6]

@@ -61,7 +61,7 @@ def publications(outputs, *inputs):
     for kind, data in inputs:
         outcome = rig.engine.take(kind, "m", "s", data, NOW)
         handled.append(Handled(Input(kind, "m", "s", b""), data, outcome))
-    forgotten = [("m", name) for name in rig.bank.sequencer.forgotten]
+    forgotten = [("m", name) for name in rig.bank.sequencer.epochs.forgotten]
     return outputs.publications(Report(NOW, handled, rig.engine.flush(), forgotten))
 
 

@@ -144,7 +144,7 @@ def test_a_retained_message_is_never_counted_twice_and_is_no_sign_of_life():
     assert rig.take(Kind.RETAINED, {"power": 3}).step == 1
     rig.wait(50)
     assert rig.take(Kind.RETAINED, {"power": 3}) is None
-    assert rig.take(Kind.RETAINED, {"power": 0, "door": "open"}).filtered["busy"] > 0.4
+    assert rig.take(Kind.RETAINED, {"power": 3, "door": "open"}).filtered["busy"] > 0.4
     assert rig.take(Kind.RETAINED, {"door": "open"}) is None
     rig.wait(50)
     assert rig.events == [("stale", "raised")]

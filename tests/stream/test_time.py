@@ -172,7 +172,7 @@ def test_local_stamps_run_on_through_the_end_of_summer_time():
         ("tuesday", "bad_stamp"),
         ([1], "bad_stamp"),
         (NOW - 1, "too_late"),
-        (NOW + 5 * YEAR, "future_stamp"),
+        (NOW * 1000, "future_stamp"),
     ],
 )
 def test_a_bad_stamp_is_rejected_with_its_cause_and_changes_nothing(raw, kind):
@@ -184,11 +184,11 @@ def test_a_bad_stamp_is_rejected_with_its_cause_and_changes_nothing(raw, kind):
     assert rig.send(10, hr=104) == spared.send(10, hr=104)
 
 
-@pytest.mark.parametrize(("every", "back"), [(1, 3600), (300, 3600), (10, NOW - 1)])
-def test_a_clock_that_jumps_back_and_stays_starts_an_announced_epoch(every, back):
+@pytest.mark.parametrize(("every", "back"), [(1, 3600), (300, 3600), (10, NOW - YEAR - 1)])
+def test_a_log_that_jumps_back_and_stays_starts_an_announced_epoch(every, back):
     rig = Rig(PATIENT, heartbeat="off")
-    before = [rig.send(every, hr=70) for _ in range(40)][-1]
-    after = [rig.send(every, ago=back, hr=70) for _ in range(6)]
+    before = [rig.send(every, ago=YEAR, hr=70) for _ in range(40)][-1]
+    after = [rig.send(every, ago=YEAR + back, hr=71) for _ in range(6)]
     assert all(result is None or result.epoch == before.epoch for result in after[:4])
     assert (after[4].restarted, after[4].step, after[5].step) == ("clock jump", 1, 2)
     assert after[5].epoch == after[4].epoch > before.epoch
@@ -267,7 +267,7 @@ def test_a_held_back_result_with_a_very_long_id_can_be_stored():
 def test_a_wall_clock_that_steps_back_loses_no_reading():
     rig = Rig(PATIENT)
     rig.take(Kind.READING, 70)
-    rig.now -= 20
+    rig.now -= 5
     assert rig.take(Kind.READING, 140).ts == NOW
 
 

@@ -13,7 +13,7 @@ from streamfilter.common.errors import Rejected, SpecError, show
 from streamfilter.common.schema import PerState, Probability, as_text, stochastic_rows
 from streamfilter.common.values import NO_EVIDENCE, Parser, spelling, with_sentinels
 from streamfilter.kernels.densities import add_categorical, sum_by_index
-from streamfilter.model.sensor import Forecaster, Scorer
+from streamfilter.model.sensor import TAIL, Forecaster, Scorer, ValueTest
 from streamfilter.model.sensors.estimates import least_probability, shares
 from streamfilter.model.sensors.learnable import Learnable, Parameters
 from streamfilter.model.transition import Transition
@@ -105,6 +105,14 @@ class Categorical(Learnable):
         symbols = self.columns()
         table = (1 - self.outliers) * self.table(space) + self.outliers / len(symbols)
         return lambda belief: {"probs": dict(zip(symbols, (belief @ table).tolist()))}
+
+    def value_test(self, space: Transition) -> ValueTest:
+        """A symbol's tail is its own chance, and that of all the symbols that are no likelier."""
+        expected = np.zeros(len(self.columns()), np.bool_)
+        for row in self.table(space):
+            rising = np.sort(row)
+            expected |= row >= rising[np.searchsorted(rising.cumsum(), TAIL)]
+        return frozenset(np.flatnonzero(expected).tolist()).__contains__
 
     def free_parameters(self, space: Transition) -> int:
         return int(np.count_nonzero(self.table(space))) - len(space.states)

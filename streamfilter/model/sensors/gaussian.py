@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from functools import partial
+from statistics import NormalDist
 from typing import Any, Literal
 
 import numpy as np
@@ -10,11 +11,13 @@ import numpy as np
 from streamfilter.common.arrays import Array, Indices
 from streamfilter.common.schema import PerState
 from streamfilter.kernels.densities import add_gaussian
-from streamfilter.model.sensor import Scorer
+from streamfilter.model.sensor import TAIL, Scorer
 from streamfilter.model.sensors.estimates import NO_DATA, floored, robust_moments, weighted_moments
 from streamfilter.model.sensors.learnable import Parameters
 from streamfilter.model.sensors.numeric import Scalar, Spread
 from streamfilter.model.transition import Transition
+
+TAIL_SDS = NormalDist().inv_cdf(1 - TAIL)
 
 
 class Gaussian(Scalar):
@@ -33,6 +36,10 @@ class Gaussian(Scalar):
 
     def log_tail(self, space: Transition, side: int, limit: float) -> Array:
         return normal_log_tail(*self.moments(space), side, limit)
+
+    def quantiles(self, space: Transition) -> tuple[Array, Array]:
+        mean, sd = self.moments(space)
+        return mean - TAIL_SDS * sd, mean + TAIL_SDS * sd
 
     def draw(self, space: Transition, states: Indices, rng: np.random.Generator) -> Array:
         mean, sd = self.moments(space)
@@ -61,7 +68,7 @@ def normal_scorer(mean: Array, sd: Array, log_weight: Array | float = 0.0) -> Sc
     return partial(add_gaussian, np.array([mean, 1 / sd, log_peak]))
 
 
-def normal_log_tail(mean: Array, sd: Array, side: int, limit: float) -> Array:
+def normal_log_tail(mean: Array, sd: Array, side: int, limit: float | Array) -> Array:
     from scipy.special import log_ndtr
 
     return np.asarray(log_ndtr(side * (mean - limit) / sd))

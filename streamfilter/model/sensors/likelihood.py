@@ -11,7 +11,7 @@ from streamfilter.common.arrays import Array, Indices
 from streamfilter.common.errors import Rejected, SpecError, show
 from streamfilter.common.schema import PerState, Positive
 from streamfilter.common.values import Parser, is_missing, spelling
-from streamfilter.model.sensor import Scorer
+from streamfilter.model.sensor import Scorer, ValueTest
 from streamfilter.model.sensors.vector import Vector, packed_vectors, unwrapped, vector_parser
 from streamfilter.model.transition import Transition
 
@@ -73,6 +73,10 @@ class Likelihood(Vector):
             out[present] += logs
 
         return score
+
+    def value_test(self, space: Transition) -> ValueTest | None:
+        """Scores have no scale, so only zeros for every state are known to be wrong."""
+        return None if self.log else any
 
     def sample(self, space: Transition, states: Indices, rng: np.random.Generator) -> list[Any]:
         """Draw the scores of a calibrated classifier that is fair but not perfect."""

@@ -10,14 +10,20 @@ from streamfilter.common.arrays import Array, Indices
 from streamfilter.common.errors import SpecError
 from streamfilter.common.schema import PerState, Probability, in_order, total_of
 from streamfilter.kernels.densities import add_mixed
-from streamfilter.model.sensor import Scorer
+from streamfilter.model.sensor import TAIL, Scorer
 from streamfilter.model.sensors.estimates import LEAST_PROBABILITY, shares, weighted_quantiles
-from streamfilter.model.sensors.gaussian import normal_estimate, normal_log_tail, normal_scorer
+from streamfilter.model.sensors.gaussian import (
+    TAIL_SDS,
+    normal_estimate,
+    normal_log_tail,
+    normal_scorer,
+)
 from streamfilter.model.sensors.learnable import Parameters
-from streamfilter.model.sensors.numeric import Scalar, Spread
+from streamfilter.model.sensors.numeric import ABOVE, BELOW, Scalar, Spread
 from streamfilter.model.transition import Transition
 
 MOST_COMPONENTS = 64
+_BISECTIONS = 50
 
 
 class Mixture(Scalar):
@@ -70,6 +76,20 @@ class Mixture(Scalar):
         with np.errstate(divide="ignore"):
             tails = np.log(weights) + normal_log_tail(mean, sd, side, limit)
         return np.asarray(np.logaddexp.reduce(tails, axis=0))
+
+    def quantiles(self, space: Transition) -> tuple[Array, Array]:
+        weights, mean, sd = self.tables(space)
+
+        def edge(side: int) -> Array:
+            inner, outer = ((mean + way * 2 * TAIL_SDS * sd) * way for way in (-side, side))
+            inner, outer = -side * inner.max(axis=0), side * outer.max(axis=0)
+            for _ in range(_BISECTIONS):
+                middle = (inner + outer) / 2
+                tail = (weights * np.exp(normal_log_tail(mean, sd, side, middle))).sum(axis=0)
+                inner, outer = np.where(tail >= TAIL, (middle, outer), (inner, middle))
+            return np.asarray(inner)
+
+        return edge(BELOW), edge(ABOVE)
 
     def draw(self, space: Transition, states: Indices, rng: np.random.Generator) -> Array:
         weights, mean, sd = self.tables(space)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Annotated, Any, Literal
 
@@ -15,7 +15,7 @@ from streamfilter.common.errors import SpecError
 from streamfilter.common.schema import PerState, in_order
 from streamfilter.common.values import Parser
 from streamfilter.kernels.densities import add_multivariate
-from streamfilter.model.sensor import Scorer
+from streamfilter.model.sensor import TAIL, Scorer, ValueTest
 from streamfilter.model.sensors.estimates import NO_DATA
 from streamfilter.model.sensors.learnable import Parameters
 from streamfilter.model.sensors.numeric import Numeric
@@ -64,10 +64,40 @@ class Multivariate(Vector, Numeric):
         return mean, np.sqrt(np.einsum("kii->ki", cov))
 
     def density(self, space: Transition) -> Scorer:
+        by_number, marginal = self._marginals(space)
+
+        def score(values: Array, out: Array) -> None:
+            for pattern, rows in _by_pattern(values):
+                scratch = np.empty(by_number.shape[1])
+                add_multivariate(by_number, *marginal(pattern), values, rows, out, scratch)
+
+        return score
+
+    def value_test(self, space: Transition) -> ValueTest:
+        """The squared Mahalanobis distance of the numbers that are present is chi-squared."""
+        from scipy.special import chdtri
+
+        (by_number, marginal), size = self._marginals(space), self.length()
+        least = (-0.5 * chdtri(np.arange(1, size + 1), TAIL)).tolist()
+        no_peaks, first_row = np.zeros(by_number.shape[1]), np.zeros(1, np.int64)
+
+        def is_expected(value: list[float | None]) -> bool:
+            bits = [1 << k for k, each in enumerate(value) if each is not None and each == each]
+            if not bits:
+                return True
+            out, row = np.zeros((1, len(no_peaks))), np.array([value], np.float64)
+            whiten = marginal(sum(bits))[0]
+            add_multivariate(by_number, whiten, no_peaks, row, first_row, out, no_peaks.copy())
+            return bool(max(out.tolist()[0]) >= least[len(bits) - 1])
+
+        return is_expected
+
+    def _marginals(self, space: Transition) -> tuple[Array, Callable[[int], tuple[Array, Array]]]:
+        """Return the means, and for a pattern of numbers the whitening and the peak's logarithm."""
         mean, cov = self.arrays(space)
         for state, matrix in zip(space.states, cov):
             _check_covariance(state, matrix)
-        by_number, (count, size) = mean.T.copy(), mean.shape
+        count, size = mean.shape
 
         @lru_cache(maxsize=64)
         def marginal(pattern: int) -> tuple[Array, Array]:
@@ -78,11 +108,7 @@ class Multivariate(Vector, Numeric):
             log_volume = np.log(np.einsum("kii->ki", factor)).sum(axis=1)
             return whiten, -log_volume - 0.5 * len(seen) * math.log(math.tau)
 
-        def score(values: Array, out: Array) -> None:
-            for pattern, rows in _by_pattern(values):
-                add_multivariate(by_number, *marginal(pattern), values, rows, out, np.empty(count))
-
-        return score
+        return mean.T.copy(), marginal
 
     def draw(self, space: Transition, states: Indices, rng: np.random.Generator) -> Array:
         mean, cov = self.arrays(space)

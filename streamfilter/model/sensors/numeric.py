@@ -3,6 +3,7 @@
 import itertools
 import math
 from abc import abstractmethod
+from bisect import bisect
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal, Self
 
@@ -14,7 +15,7 @@ from streamfilter.common.arrays import Array, Mask
 from streamfilter.common.errors import Rejected, SpecError, show
 from streamfilter.common.schema import Section
 from streamfilter.common.values import Parser, number, numbers, spelling, with_sentinels
-from streamfilter.model.sensor import Forecaster, Scorer, transformed
+from streamfilter.model.sensor import Forecaster, Scorer, ValueTest, transformed
 from streamfilter.model.sensors.estimates import least_spread
 from streamfilter.model.sensors.learnable import Learnable
 from streamfilter.model.transition import Transition
@@ -138,6 +139,7 @@ class Numeric(Learnable):
 
 Spread = Annotated[float, Field(ge=1e-300)]  # so that 1 / spread is finite
 BELOW, ABOVE = -1, 1
+_ROUNDING = 1e-9
 # Distances past a limit, in widths of the widest state, at which `fit` sums a tail.
 _TAIL = np.geomspace(1e-8, 1e4, 1200)
 
@@ -150,6 +152,8 @@ class Censor(Section):
 
 
 class Scalar(Numeric):
+    scalar = True
+
     censor: Censor | None = None
     """The ends of the sensor's range, in the units of the reading."""
 
@@ -160,6 +164,33 @@ class Scalar(Numeric):
     @abstractmethod
     def log_tail(self, space: Transition, side: int, limit: float) -> Array:
         """Return each state's log probability of a value at the limit or on this side of it."""
+
+    @abstractmethod
+    def quantiles(self, space: Transition) -> tuple[Array, Array]:
+        """Return each state's lowest and highest value whose tail has a chance of TAIL or more."""
+
+    def expected(self, space: Transition) -> list[float]:
+        """Return the ranges of values that some state expects, as rising edges: low, high, ..."""
+        low, high = self.quantiles(space)
+        limits = self.limits()
+        # A value at a limit stands for the whole tail, which a state may reach or lie within.
+        floor, ceiling = limits.get(BELOW, -math.inf), limits.get(ABOVE, math.inf)
+        low = np.where(low <= floor, -math.inf, np.minimum(low, ceiling - _ROUNDING))
+        high = np.where(high >= ceiling, math.inf, np.maximum(high, floor + _ROUNDING))
+        edges: list[float] = []
+        for start, end in sorted(zip(low.tolist(), high.tolist())):
+            if edges and start <= edges[-1]:
+                edges[-1] = max(edges[-1], end)
+            else:
+                edges += [start, end]
+        return edges
+
+    def value_test(self, space: Transition) -> ValueTest:
+        edges = self.expected(space)
+        if len(edges) == 2:
+            low, high = edges
+            return lambda value: low <= value <= high
+        return lambda value: bool(bisect(edges, value) & 1 or value in edges)
 
     def outlier_tail(self, space: Transition, side: int, limit: float) -> float:
         centre, width = self.outlier_shape(space)

@@ -11,7 +11,7 @@ from streamfilter.common.arrays import Array, Indices
 from streamfilter.common.errors import SpecError
 from streamfilter.common.schema import NonNegative, PerState
 from streamfilter.kernels.densities import add_poisson
-from streamfilter.model.sensor import Scorer
+from streamfilter.model.sensor import TAIL, Scorer
 from streamfilter.model.sensors.estimates import (
     NO_DATA,
     floored,
@@ -70,6 +70,13 @@ class Poisson(Scalar):
                 add_poisson(np.array([[rate[k]], [np.log(rate[k])]]), counts[counts >= 0], terms)
             logs[k] = np.logaddexp.reduce(terms[:, 0])
         return logs
+
+    def quantiles(self, space: Transition) -> tuple[Array, Array]:
+        from scipy.special import pdtrik
+
+        rate = self.per_state("rate", space)
+        low, high = (np.nan_to_num(pdtrik(level, rate)) for level in (TAIL, 1 - TAIL))
+        return np.ceil(low), np.where(np.exp(-rate) > 1 - TAIL, 0.0, np.floor(high) + 1)
 
     def tail_nodes(self, side: int, limit: float, distances: Array) -> tuple[Array, Array]:
         steps = np.unique(np.concatenate([np.arange(1000), distances.round()]))

@@ -11,7 +11,7 @@ from pydantic import Field
 from streamfilter.common.arrays import Array, Indices
 from streamfilter.common.schema import PerState
 from streamfilter.kernels.densities import add_student, sum_student
-from streamfilter.model.sensor import Scorer
+from streamfilter.model.sensor import TAIL, Scorer
 from streamfilter.model.sensors.estimates import NO_DATA, floored, robust_moments
 from streamfilter.model.sensors.learnable import Parameters
 from streamfilter.model.sensors.numeric import Scalar, Spread
@@ -71,6 +71,13 @@ class Student(Scalar):
         logs[tail < 1e-290] = (df * np.log(x) + np.log1p(-x)) / 2 + np.log(series / df)
         logs[tail < 1e-290] -= _log_beta(df)
         return logs
+
+    def quantiles(self, space: Transition) -> tuple[Array, Array]:
+        from scipy.special import stdtrit
+
+        mean, scale, df = self.arrays(space)
+        reach = scale * stdtrit(df, 1 - TAIL)
+        return mean - reach, mean + reach
 
     def draw(self, space: Transition, states: Indices, rng: np.random.Generator) -> Array:
         mean, scale, df = self.arrays(space)

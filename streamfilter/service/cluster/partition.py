@@ -16,6 +16,7 @@ from streamfilter.service.cluster.topology import Topology
 from streamfilter.service.discovery import PAGE, rediscover
 from streamfilter.service.host import Setup
 from streamfilter.service.intake import BATCH_MESSAGES
+from streamfilter.service.listening import OUTAGE_SECONDS
 from streamfilter.service.mqtt.inbox import Publication
 from streamfilter.service.processor import Processor
 from streamfilter.service.reports import Report
@@ -63,6 +64,7 @@ class Partition:
         self.epoch = self._store.epoch
         self.processor = Processor(self._store, self._marks, shared.stats)
         self._unconfirmed = self.processor.recover(self._spec, shared.setup.models)
+        self._resuming = bool(self.processor.journal.alive)
         self._rediscovery: Iterator[list[Publication]] | None = None
         self._rekeyer = Rekeyer(number, shared.setup, shared.stats, shared.link.frame_max)
         stored = self._store.metadata(_ROUTED)
@@ -170,6 +172,8 @@ class Partition:
         self, inputs: list[Input], receipt: bytes, busy: bool, clock: float
     ) -> Report | None:
         processor, now, began = self.processor, time.time(), time.perf_counter()
+        if self._resuming and (inputs or clock > processor.journal.alive):
+            self._resume(min([clock, *(each.arrived for each in inputs)]))
         for wake in processor.wakes(clock, BATCH_MESSAGES):
             wake.arrived = clock
             inputs.append(wake)
@@ -179,6 +183,12 @@ class Partition:
         report = processor.process(processor.commit(inputs, receipt, now))
         self._shared.stats.busy_seconds += time.perf_counter() - began
         return report
+
+    def _resume(self, first_news: float) -> None:
+        """The log outlasts a worker. But a gap at its start may be the broker's own outage."""
+        self._resuming, gap = False, first_news - self.processor.journal.alive
+        if gap >= OUTAGE_SECONDS:
+            self.processor.note_outage(gap, first_news)
 
     async def _publish(self, report: Report) -> None:
         for observe in self._shared.observers:

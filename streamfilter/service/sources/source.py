@@ -14,7 +14,7 @@ from streamfilter.common.errors import Rejected, show
 from streamfilter.common.schema import as_text
 from streamfilter.model.hmm import Hmm
 from streamfilter.model.sources import SourceSpec
-from streamfilter.model.stamps import PER_SECOND, StampReader
+from streamfilter.model.stamps import PER_SECOND, UNSET, UNSET_TEXT, StampReader
 from streamfilter.service.sources.topics import Pattern
 
 Picker = Callable[[Any], Any]  # returns None where the payload has no such part
@@ -214,7 +214,8 @@ class Source:
 
     def _in_model_units(self, raw: Any) -> Any:
         if self._stamps:
-            raw = self._stamps.read(raw, time.time())
+            if (raw := self._stamps.read(raw, time.time(), arrived=True)) == UNSET:
+                return UNSET_TEXT
         elif self.spec.format != "senml":
             return raw
         return raw and raw * self._per_second

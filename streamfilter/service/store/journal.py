@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from streamfilter.service.store.base import Changes, Store, sealed, unsealed
 from streamfilter.stream.inputs import Input, Key
+from streamfilter.stream.state import HostTime
 
 # What a journal's size costs, against its budget in seconds. It bounds the journal on disk.
 _BYTES_PER_SECOND = 32e6
@@ -20,6 +21,7 @@ class Batch(Struct):
     epoch_floor: int
     receipt: bytes  # for the Position
     recording: tuple[str, int] | None  # the file and offset at which the recorder wrote it
+    host: HostTime | None = None
 
 
 class Position(Protocol):
@@ -34,6 +36,7 @@ class Position(Protocol):
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Batch).decode
+_decode_time = msgspec.msgpack.Decoder(tuple[HostTime | None, float]).decode
 
 
 class Journal:
@@ -44,6 +47,9 @@ class Journal:
         self._costs: deque[tuple[int, float]] = deque()  # batch, and the cost of all before it
         self._spent = 0.0
         self._kept_from = 0.0
+        stored = store.metadata("time")
+        # And the last moment at which the daemon is known to have been listening, or 0.
+        self.host, self.alive = _decode_time(stored) if stored else (None, 0.0)
 
     def replay(self) -> Iterator[Batch]:
         """Yield the stored batches, moving `last` and the position along."""
@@ -52,6 +58,8 @@ class Journal:
         for number, record in self._store.batches():
             batch = _decode(unsealed(record, f"journal batch {number}"))
             self._enter(number, record)
+            if number > self.confirmed or not self.alive:
+                self.host, self.alive = batch.host, batch.now
             if number > summarised:
                 self._position.advance(batch.receipt)
             yield batch
@@ -78,6 +86,7 @@ class Journal:
     def checkpoint(self, changes: Changes, trim: bool) -> None:
         """Commit snapshots. All that the journal's batches had to publish has been confirmed."""
         changes.metadata["confirmed"] = b"%d" % self.last
+        changes.metadata["time"] = _encode((self.host, self.alive))
         if trim:
             changes.drop_batches_before = next(iter(self.unsaved.values()), self.last + 1)
             changes.metadata |= self.position_metadata()

@@ -85,11 +85,16 @@ function settings(about) {
       ["Fingerprint", h("code", null, about.fingerprint)]));
 }
 
+const limitInWords = ({ sensor, under, over }) =>
+  `${sensor} is ${[under !== null && `under ${under}`, over !== null && `over ${over}`].filter(Boolean).join(" or ")}`;
+
 function alerts(about) {
   const entries = Object.entries(about.alerts);
   const inWords = (alert) => [
-    `When the chance of ${alert.when}`, alert.within && ` within ${alert.within}`, ` is ${percent(alert.above)} or more`,
-    alert.for && ` for ${duration(alert.for)}`, ".", alert.latch && " It stays until acknowledged.",
+    alert.when.sensor
+      ? `When ${limitInWords(alert.when)}`
+      : `When the chance of ${alert.when}${alert.within ? ` within ${alert.within}` : ""} is ${percent(alert.above)} or more`,
+    alert.for && ` for ${duration(alert.for)}`, alert.after && `, once after each stay in ${alert.after}`, ".", alert.latch && " It stays until acknowledged.",
   ];
   return entries.length > 0 && card("Alerts", null,
     entries.map(([name, alert]) => h("div", null, h("h3", null, name), h("p.small", null, inWords(alert)))));

@@ -77,11 +77,23 @@ export function streamPage(main, { model = "", stream = "" }, signal) {
   for (const event of ["status", "lost"]) link.addEventListener(event, draw, { signal });
 }
 
+const FAULTS = {
+  unexplained: "This sensor's values lie where no state expects them, so the belief may be wrong.",
+  silent: "This sensor has stopped reporting, so the belief rests on the others.",
+  frozen: "This sensor keeps repeating one value.",
+  clock: "This sensor's stamps disagree with their arrival. Check its clock and its time zone.",
+};
+
+function alertStatus(name, { risks }) {
+  const risk = risks?.[name];
+  return risk === undefined ? FAULTS[name.split(":").pop()] ?? "" : `Its probability is now ${percent(risk)}.`;
+}
+
 function alertNotices({ result, heard }, acknowledge) {
   const notices = Object.entries(result.alerts ?? {}).map(([name, alert]) => {
     const text = name === "stale"
       ? "Readings have stopped. What is shown is an old belief, not a measurement."
-      : `Since ${clock(alert.since)}. Its probability is now ${percent(result.risks[name])}.`;
+      : `Since ${clock(alert.since)}. ${alertStatus(name, result)}`;
     return h("div.notice", { class: name === "stale" ? "stale" : alert.acknowledged && "acknowledged" },
       alertBadge(name, alert),
       h("p", null, text, alert.acknowledged && " Acknowledged."),
