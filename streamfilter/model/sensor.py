@@ -3,7 +3,8 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from itertools import pairwise, repeat
+from itertools import repeat
+from operator import sub
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -135,7 +136,10 @@ class Channel:
 
     def window(self, memory: dict[str, Any], value: Any) -> list[Any]:
         """Return a value after the `depth` before it, with None for those that are lacking."""
-        return [*[None] * self.depth, *memory.get(self._memory_key, ()), value][-self.depth - 1 :]
+        window = [*memory.get(self._memory_key, ()), value]
+        if len(window) == self.depth + 1:
+            return window
+        return [*[None] * self.depth, *window][-self.depth - 1 :]
 
     def newest(self, window: Sequence[Any]) -> Any:
         """Return the last of some parsed values after `transform`, or NaN. Quick, for one value."""
@@ -224,7 +228,7 @@ def _last_transformed(values: Sequence[Any], steps: Sequence[str]) -> float:
     try:
         for step in steps:
             if step == "diff":
-                values = [later - earlier for earlier, later in pairwise(values)]
+                values = [*map(sub, values[1:], values)]
             else:
                 values = [*map(math.log if step == "log" else abs, values)]
         return float(values[-1])

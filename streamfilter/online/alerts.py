@@ -6,7 +6,7 @@ from typing import Any
 from streamfilter.common.errors import Rejected, show
 from streamfilter.model.hmm import STALE, Hmm
 from streamfilter.model.spec import Limit
-from streamfilter.online.evidence import VALUES_KEPT, evidence_for
+from streamfilter.online.evidence import evidence_for
 from streamfilter.stream.results import Alert, Distribution
 from streamfilter.stream.sink import SHOWN, Request
 from streamfilter.stream.state import (
@@ -28,7 +28,7 @@ class Alerts:
     def __init__(self, model: Hmm) -> None:
         self._model, self._specs, self._faults = model, model.spec.alerts, model.faults
         self._limits = {n: s.when for n, s in self._specs.items() if isinstance(s.when, Limit)}
-        self._thresholds = {n: (s.above, s.clears_under) for n, s in self._specs.items()}
+        self._above = {name: spec.above for name, spec in self._specs.items()}
         self._evidence, self._watched, self._stays = evidence_for(model), model.risks, model.stays
         self.names = model.alert_names
         self.events: list[Alert] = []
@@ -40,36 +40,38 @@ class Alerts:
 
         `sums` has the probabilities of the model's `risks`, and then those of its `stays`.
         """
-        state, risks = request.state, dict(zip(self._watched, sums))
-        memory, shown = state.memory, request.fate == SHOWN
+        state, risks, shown = request.state, dict(zip(self._watched, sums)), request.fate == SHOWN
         if self._specs and not shown:
-            memory = state.memory = memory or AlertMemory()
-            self._evidence.note(memory, request, best)
-        for name, limit in self._limits.items():
-            if memory and (past := self._evidence.is_past(memory, limit)) is not None:
-                risks[name] = float(past)
+            state.memory = state.memory or AlertMemory()
+            self._evidence.note(state.memory, request, best, risks)
+        if (memory := state.memory) and self._limits:
+            self._evidence.add_limits(memory, risks)
         if shown:
             return risks
-        alarms, stale = state.alarms or {}, request.fields.get("stale")
-        if alarms or stale or request.faults:
-            self._follow(request, alarms, [STALE] * bool(stale) + [*request.faults])
-        if memory:
-            if self._stays and request.may:
-                self._arm(memory, sums[len(self._watched) :])
-            for name, risk in risks.items():
-                above, below = self._thresholds[name]
-                if risk < below and (memory.lasted == VALUES_KEPT or name not in memory.origins):
-                    memory.origins[name] = best
-                if (alarm := alarms.get(name)) and alarm.raised:
-                    if risk >= below:
-                        alarm.waiting = None
-                    elif self._has_recovered(request, memory, name, alarm) and not impossible:
-                        del alarms[name]
-                        self._tell(request, name, "cleared", risk)
-                elif risk >= above and not stale:
-                    self._consider(request, alarms, name, risk)
-                elif alarm and request.may & TIME:
+        if memory and self._stays and request.may:
+            self._arm(memory, sums[len(self._watched) :])
+        stale = "stale" in request.fields
+        if not (state.alarms or stale or request.faults):
+            for name in risks:
+                if risks[name] >= self._above[name]:
+                    break
+            else:  # as nearly always, all is quiet
+                return risks
+        alarms = state.alarms or {}
+        self._follow(request, alarms, [STALE] * stale + [*request.faults])
+        for name, risk in risks.items():
+            if (alarm := alarms.get(name)) and alarm.raised:
+                if risk >= self._specs[name].clears_under:
+                    alarm.waiting = None
+                elif (
+                    memory and self._has_recovered(request, memory, name, alarm) and not impossible
+                ):
                     del alarms[name]
+                    self._tell(request, name, "cleared", risk)
+            elif risk >= self._above[name] and not stale:
+                self._consider(request, alarms, name, risk)
+            elif alarm and request.may & TIME:
+                del alarms[name]
         state.alarms = alarms or None
         return risks
 
@@ -93,12 +95,8 @@ class Alerts:
         self, request: Request, alarms: dict[str, AlertState], name: str, risk: float
     ) -> None:
         """Start the clock on an alert whose condition holds, and raise it when that has run."""
-        spec, alarm, memory, ts = (
-            self._specs[name],
-            alarms.get(name),
-            request.state.memory,
-            request.ts,
-        )
+        spec, alarm, ts = self._specs[name], alarms.get(name), request.ts
+        memory = request.state.memory
         assert memory
         if alarm and alarm.waiting:
             if set(alarm.waiting).isdisjoint(self._evidence.speaking(request)):

@@ -21,6 +21,22 @@ STILL_ALARMING = 2.0  # a value that favours an alert by this many nats shows no
 PAST_WIDTHS = 2.0  # a value this far past the alert's states is worse than they are
 
 
+def _allowed(channel: Channel, limit: Limit) -> tuple[Any, float, float]:
+    """Return how to get the value that a limit is on, unless that is as reported; and its range."""
+    low = -math.inf if limit.under is None else limit.under
+    high = math.inf if limit.over is None else limit.over
+    sensor = channel.sensor
+    assert isinstance(sensor, Scalar)
+    if sensor.transform not in ([], ["log"]):
+        return channel.newest, low, high
+    ends = sensor.ends()  # each means "that or beyond", so it is past any limit on its side
+    if BELOW in ends and limit.under is not None:
+        low = max(low, math.nextafter(ends[BELOW], math.inf))
+    if ABOVE in ends and limit.over is not None:
+        high = min(high, math.nextafter(ends[ABOVE], -math.inf))
+    return None, low, high
+
+
 class Evidence:
     def __init__(self, model: Hmm) -> None:
         self._model, self._holds = model, model.holds
@@ -32,16 +48,23 @@ class Evidence:
             spec = model.spec.alerts[name]
             alarming, calm = risk >= min(spec.above, risk.max()), risk < spec.clears_under
             self._sides[name] = alarming, calm if calm.any() else risk == risk.min()
+        self._limits = [
+            (name, spec.when.sensor, *_allowed(self._channels[spec.when.sensor], spec.when))
+            for name, spec in model.spec.alerts.items()
+            if isinstance(spec.when, Limit)
+        ]
         self._ranges = lru_cache(maxsize=None)(self._range)
 
-    def note(self, memory: AlertMemory, request: Request, best: str) -> None:
-        """Remember the values that a request brings, and its likeliest state."""
-        if best != memory.best:
-            memory.best, memory.lasted = best, 0
-        elif memory.lasted < VALUES_KEPT:
-            memory.lasted += 1
+    def note(self, memory: AlertMemory, request: Request, best: str, risks: Distribution) -> None:
+        """Remember the values that a request brings, and the state that the stream is in."""
+        lasted = memory.lasted = (memory.lasted + 1) % VALUES_KEPT if best == memory.best else 1
+        if not lasted or not memory.best:
+            specs = self._model.spec.alerts
+            memory.origins |= {n: best for n, risk in risks.items() if risk < specs[n].clears_under}
+        memory.best = best
         if (held := request.held) is not None:
             self._note_held(memory, held, request)
+        memory.sampled = request.ts
         for (name, most), value in zip(self._kept, request.values or ()):
             if value is not None and value == value:
                 if (values := memory.values.get(name)) is None:
@@ -56,17 +79,13 @@ class Evidence:
         assert self._holds
         every = self._holds.params.every
         samples = min(int(request.ts // every - memory.sampled // every), VALUES_KEPT)
-        memory.sampled = request.ts
         for place in self._holds.places:
             channel, value = self._model.channels[place], held[place]
-            if value is None or channel.depth:
-                continue
-            values = memory.values.setdefault(channel.name, [])
-            if request.values and request.values[place] is not None:
-                values += values[-1:] * (samples - 1)  # `note` adds the report itself
-            else:
+            reported = request.values and request.values[place] is not None
+            if value is not None and not (reported or channel.depth):
+                values = memory.values.setdefault(channel.name, [])
                 values += [value] * max(samples, values[-1:] != [value])
-            del values[:-VALUES_KEPT]
+                del values[:-VALUES_KEPT]
 
     def speaking(self, request: Request) -> list[str]:
         """Return the sensors that a request has a value of, newly reported or held."""
@@ -74,22 +93,13 @@ class Evidence:
         pairs = (pair for values in given for pair in zip(self._channels, values))
         return [name for name, value in pairs if value is not None and value == value]
 
-    def is_past(self, memory: AlertMemory, limit: Limit) -> bool | None:
-        """Say whether a sensor's latest value is past a limit. None if it has none."""
-        if not (values := memory.values.get(limit.sensor)):
-            return None
-        value, channel = values[-1], self._channels[limit.sensor]
-        sensor: Any = channel.sensor
-        if sensor.transform and sensor.transform != ["log"]:
-            if (value := channel.newest(values)) != value:
-                return None
-        elif censor := sensor.censor:  # an end of the range means "that or beyond"
-            if censor.below is not None and value <= censor.below and limit.under is not None:
-                return True
-            if censor.above is not None and value >= censor.above and limit.over is not None:
-                return True
-        under, over = limit.under, limit.over
-        return (under is not None and value < under) or (over is not None and value > over)
+    def add_limits(self, memory: AlertMemory, risks: Distribution) -> None:
+        """Give each alert on a limit the risk 1 or 0, if its sensor has a value."""
+        for alert, sensor, newest, low, high in self._limits:
+            if values := memory.values.get(sensor):
+                value = newest(values) if newest else values[-1]
+                if value == value:
+                    risks[alert] = 0.0 if low <= value <= high else 1.0
 
     def cause(self, memory: AlertMemory, alert: str) -> Distribution:
         """Share out the evidence for an alert, against the state that the stream came from.

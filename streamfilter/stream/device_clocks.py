@@ -50,10 +50,8 @@ class DeviceClocks:
         ts, latency, waited, state.arrival = reading.ts, state.latency, now - state.arrival, now
         delay, advance = now - ts, ts - state.cursor.ts
         racing = advance > (1 + PACE) * waited
-        if latency is None:
-            plain = delay <= SKEW_SECONDS or racing or (advance >= 0 and delay > LOG_SECONDS)
-        else:
-            plain = delay <= latency + SKEW_SECONDS and delay <= self._least
+        from_a_log = latency is None and (racing or delay > LOG_SECONDS)
+        plain = advance >= -SKEW_SECONDS and (delay <= self._least or from_a_log)
         moved = False
         if not plain or state.clocks or delay < -AHEAD_SECONDS or newest > now + AHEAD_SECONDS:
             moved = self._follow(state, reading, now, newest, queued)

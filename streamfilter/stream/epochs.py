@@ -57,7 +57,7 @@ class Epochs:
         old = self._end(name, now, None)
         state = self._succeed(old, name, now, why, None)
         if old:
-            state.sensors = old.sensors
+            state.sensors, state.faults = old.sensors, old.faults
             faults_of(self._model).interrupt(state, restart=True)
             state.memory = old.memory and AlertMemory(armed=old.memory.armed)
         return state

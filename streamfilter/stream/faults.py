@@ -4,13 +4,12 @@ The fourth kind, `clock`, is found in device_clocks.py. Each becomes an alert in
 """
 
 import math
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 from streamfilter.common.values import is_missing
 from streamfilter.model.hmm import Hmm
-from streamfilter.model.sensor import Channel, ValueTest
+from streamfilter.model.sensor import FAULTS, Channel, ValueTest
 from streamfilter.stream import intervals
 from streamfilter.stream.state import Rhythm, SensorState, StreamState, listened
 
@@ -26,7 +25,9 @@ class SensorWatch:
         channel = model.channels[place]
         sensor, self.name, self.place = channel.sensor, channel.name, place
         kinds = {kind for name, kind in model.faults.values() if name == self.name}
-        self.is_expected = _test_of(channel, model.value_tests[place], "unexplained" in kinds)
+        self.alerts = {kind: f"{self.name}:{kind}" for kind in FAULTS}
+        self.test = model.value_tests[place] if "unexplained" in kinds else None
+        self.transforming = channel if sensor.transforms() else None
         self.most_misses = 0 if sensor.unexplained == "off" else sensor.unexplained
         self.frozen_after = sensor.frozen_after if isinstance(sensor.frozen_after, float) else 0.0
         self.stated = isinstance(sensor.stale_after, float)  # if so, its interval does not matter
@@ -41,8 +42,12 @@ class SensorWatch:
 
     def expect_next(self, record: SensorState, now: float) -> None:
         """Start the count of a sensor's silence."""
-        learnt = intervals.usual_interval(record.rhythm) if record.rhythm else 0.0
-        interval = learnt if learnt > self.every else self.every
+        interval = self.every
+        if rhythm := record.rhythm:
+            if rhythm.interval > interval:
+                interval = rhythm.interval
+            if rhythm.pauses > 1 and rhythm.pause > interval:
+                interval = rhythm.pause
         if self.stated:
             record.missed, record.due = -math.inf, now + self.silent_after
         elif interval:
@@ -53,33 +58,16 @@ class SensorWatch:
             record.missed = record.due = math.inf
 
 
-def _test_of(
-    channel: Channel, test: ValueTest | None, wanted: bool
-) -> Callable[[Any, dict[str, Any]], bool]:
-    """Return the test of a parsed value, given the cursor's memory from before it."""
-    if not (test and wanted):
-        return lambda value, memory: True
-    if not channel.sensor.transforms():
-        return lambda value, memory: test(value)
-
-    def is_expected(value: Any, memory: dict[str, Any]) -> bool:
-        newest = channel.newest(channel.window(memory, value) if channel.depth else [value])
-        return newest != newest or test(newest)
-
-    return is_expected
+def _is_expected(channel: Channel, test: ValueTest, value: Any, memory: dict[str, Any]) -> bool:
+    """Test a value that has a transform, given the cursor's memory from before it."""
+    newest = channel.newest(channel.window(memory, value) if channel.depth else (value,))
+    return newest != newest or test(newest)
 
 
-def _set(record: SensorState, kind: str, present: bool) -> None:
-    if present != (kind in record.faults):
-        record.faults = (
-            [*record.faults, kind] if present else [k for k in record.faults if k != kind]
-        )
-
-
-def _record(state: StreamState, name: str) -> SensorState:
-    if state.sensors is None:
-        state.sensors = {}
-    return state.sensors.get(name) or state.sensors.setdefault(name, SensorState())
+def _set(state: StreamState, watch: SensorWatch, kind: str, present: bool) -> None:
+    if present or state.faults:
+        others = [each for each in state.faults or () if each != watch.alerts[kind]]
+        state.faults = [*others, watch.alerts[kind]] if present else others or None
 
 
 class Faults:
@@ -87,6 +75,7 @@ class Faults:
         self._holds, self._names = model.holds, model.faults
         self._watches = [SensorWatch(model, place) for place in range(len(model.channels))]
         self._timed = [w for w in self._watches if w.silent_after or (w.held and w.frozen_after)]
+        self._times_holds = any(each.held for each in self._timed)
 
     def observe(
         self, state: StreamState, values: list[Any], memory: Any, ts: float, now: float, fresh: bool
@@ -99,41 +88,55 @@ class Faults:
                 if watch.silent_after:
                     self._lacks_value(state, watch, values, listened(state, ts, now))
                 continue
-            expected = watch.is_expected(value, memory)
+            if (test := watch.test) is None:
+                expected = True
+            elif channel := watch.transforming:
+                expected = _is_expected(channel, test, value, memory)
+            else:
+                expected = test(value)
+            if expected and not (state.sensors or watch.keeps_time):
+                continue
+            records = state.sensors = state.sensors or {}
+            record = records.get(watch.name) or records.setdefault(watch.name, SensorState())
+            if record.misses or not expected:
+                self._count(state, watch, record, expected)
             if watch.keeps_time:
-                record = _record(state, watch.name)
-                self._keep_time(watch, record, value, listened(state, ts, now), fresh)
-                if record.misses or not expected:
-                    self._count(watch, record, expected)
-            elif not expected or (state.sensors and watch.name in state.sensors):
-                self._count(watch, record := _record(state, watch.name), expected)
-                if not record.misses and state.sensors:
-                    del state.sensors[watch.name]
+                self._keep_time(state, watch, record, value, listened(state, ts, now), fresh)
+            elif not record.misses:
+                del records[watch.name]
 
-    def _count(self, watch: SensorWatch, record: SensorState, expected: bool) -> None:
-        record.misses = max(record.misses - 1, 0) if expected else record.misses + 1
+    def _count(
+        self, state: StreamState, watch: SensorWatch, record: SensorState, expected: bool
+    ) -> None:
+        record.misses += -1 if expected else 1
         if not 0 < record.misses < watch.most_misses:
             record.misses = min(record.misses, watch.most_misses)
-            _set(record, "unexplained", record.misses > 0)
+            _set(state, watch, "unexplained", record.misses > 0)
 
     def _keep_time(
-        self, watch: SensorWatch, record: SensorState, value: Any, now: float, fresh: bool
+        self,
+        state: StreamState,
+        watch: SensorWatch,
+        record: SensorState,
+        value: Any,
+        now: float,
+        fresh: bool,
     ) -> None:
         if watch.frozen_after:
             if value == record.value:
                 record.repeats += 1
             else:
                 record.value, record.since, record.repeats = value, now, 0
-            lasted = now - record.since >= watch.frozen_after
-            _set(record, "frozen", lasted and (watch.held or record.repeats >= FROZEN_REPEATS))
+            repeated = watch.held or record.repeats >= FROZEN_REPEATS
+            _set(state, watch, "frozen", repeated and now - record.since >= watch.frozen_after)
         if watch.silent_after:
             if fresh and record.heard is not None:
                 record.rhythm = record.rhythm or Rhythm()
                 intervals.learn(record.rhythm, now - record.heard, now, watch.silent_after)
             record.heard = now if fresh else None
             watch.expect_next(record, now)
-            if record.faults:
-                _set(record, "silent", False)
+            if state.faults:
+                _set(state, watch, "silent", False)
 
     def _lacks_value(
         self, state: StreamState, watch: SensorWatch, values: list[Any], now: float
@@ -161,10 +164,17 @@ class Faults:
         if stale:
             self.interrupt(state, restart=True)
             return
-        present, deadline = listened(state, ts, now), math.inf
         ahead = listened(state, 0.0, pace.delay)  # of stream time
         # If the whole stream has fallen silent, that is one alert and not one for each sensor.
         alive = math.inf if pace.vouched > ts else pace.heard + ahead
+        if not self._times_holds:
+            for each in records.values():
+                if alive > each.missed:
+                    break
+            else:  # as nearly always, no sensor has missed a report
+                pace.deadline = math.inf
+                return
+        present, deadline = listened(state, ts, now), math.inf
         for watch in self._timed:
             if (record := records.get(watch.name)) is None:
                 continue
@@ -173,11 +183,11 @@ class Faults:
             if watch.held:
                 deadline = min(deadline, self._check_frozen(state, watch, record, ts, present))
                 if state.online and self.vouching(state).get(watch.name, ts) > ts:
-                    _set(record, "silent", False)
+                    _set(state, watch, "silent", False)
                     continue
             if alive > record.missed and record.due is not None:
                 if present >= record.due:
-                    _set(record, "silent", True)
+                    _set(state, watch, "silent", True)
                 elif record.due < deadline:
                     deadline = record.due
         pace.deadline = deadline - ahead + _ROUNDING
@@ -191,7 +201,7 @@ class Faults:
         if not self._holds.is_in_force(state.cursor, watch.place, ts):
             record.value = None
         elif present >= record.since + watch.frozen_after:
-            _set(record, "frozen", True)
+            _set(state, watch, "frozen", True)
         else:
             return record.since + watch.frozen_after
         return math.inf
@@ -201,19 +211,15 @@ class Faults:
         for record in (state.sensors or {}).values():
             record.heard = None
             if restart:
-                record.due = None
+                record.missed, record.due = -math.inf, None
         if restart and state.pace:
             state.pace.deadline = math.inf
 
     def raised(self, state: StreamState) -> list[str]:
         """Return the stream's faults by their names as alerts, each sensor's gravest first."""
-        found = []
-        for sensor, record in (state.sensors or {}).items():
-            if record.faults:
-                found += [(sensor, kind) for kind in record.faults]
-        if state.clocks:
-            found += [(sensor, "clock") for sensor, clock in state.clocks.items() if clock.faulty]
-        return [name for name, fault in self._names.items() if fault in found] if found else []
+        clocks = (state.clocks or {}).items()
+        found = [*(state.faults or ()), *(f"{name}:clock" for name, each in clocks if each.faulty)]
+        return [name for name in self._names if name in found] if found else []
 
     def silent(self, state: StreamState, stale: bool) -> dict[str, bool]:
         """Say of each sensor whether it is silent, leaving out those of which nobody can tell."""
@@ -221,7 +227,7 @@ class Faults:
         for watch in self._watches:
             record = (state.sensors or {}).get(watch.name)
             if stale or (watch.silent_after and record and record.due != math.inf):
-                known[watch.name] = stale or bool(record and "silent" in record.faults)
+                known[watch.name] = stale or watch.alerts["silent"] in (state.faults or ())
         return known
 
 

@@ -73,13 +73,16 @@ class ReorderBuffer:
         cursor, within, records = state.cursor, self.same_within, state.history
         if not (records and state.history_sizes and ts <= cursor.ts + within):
             return False
-        if self._position(cursor, ts - within) >= self._position(cursor, cursor.ts):
+        position, earliest = self._position, ts - within
+        if earliest >= cursor.ts or position(cursor, earliest) == position(cursor, cursor.ts):
             records = records[-state.history_sizes[-1] :]
         values = _encode(reading.values)  # as bytes, NaN equals NaN and searching is quick
-        for record in [each for each in records if values in each][::-1]:
+        for record in reversed(records):
+            if values not in record:
+                continue
             kept = _decode(record)[1]
-            alike = _encode((kept.values, kept.control)) == _encode(
-                (reading.values, reading.control)
+            alike = _encode(kept.values) == values and _encode(kept.control) == _encode(
+                reading.control
             )
             if alike and kept.stamped and abs(kept.ts - ts) <= within:
                 later = records[records.index(record) + 1 :]

@@ -11,13 +11,15 @@ from streamfilter.stream.sink import MISSED, PUBLISHED, SHOWN, URGENT, Request, 
 from streamfilter.stream.state import CLEAR, RAISE, TIME, StreamState, StreamTime
 from streamfilter.stream.steps import StepAssigner
 
+_NEVER = -math.inf
+
 
 class Requests:
     def __init__(self, model: Hmm, sink: Sink, steps: StepAssigner, silence: Silence) -> None:
         self._sink, self._steps, self._silence = sink, steps, silence
         self._faults, self._named, self._holds = faults_of(model), model.faults, model.holds
         self._watched, self._has_timers = model.spec.watched, model.has_timers
-        self._judged = bool(model.spec.alerts and sink.has_alerts)
+        self._judged_holds = model.holds if model.spec.alerts and sink.has_alerts else None
         self._nothing = [None] * len(model.channels)
 
     def present(self, state: StreamState, now: float) -> float:
@@ -33,13 +35,16 @@ class Requests:
         may: int,
         fields: dict[str, Any],
         fate: int = PUBLISHED,
+        values: list[Any] | None = None,
     ) -> Request:
         """Return the request for a result of the last update or prediction."""
         if fate <= URGENT:
             state.revision += 1
             if state.restarted:
                 fields["restarted"], state.restarted = state.restarted, None
-        request = Request(state, state.revision, state.cursor.step, ts, now, may, fate, fields)
+        request = Request(
+            state, state.revision, state.cursor.step, ts, now, may, fate, fields, values
+        )
         if self._watched or state.sensors or state.clocks:
             self._add_status(request)
         return request
@@ -80,9 +85,11 @@ class Requests:
             self._sink.complete()  # an alert among them takes a revision
 
     def is_stale(self, state: StreamState, ts: float) -> bool:
-        if (pace := state.pace) and (state.online or pace.vouched > -math.inf):
-            pace.vouched = max(self._faults.vouching(state).values(), default=-math.inf)
-        return self._silence.is_stale(pace, ts)
+        if (pace := state.pace) is None:
+            return False
+        if state.online or pace.vouched > _NEVER:
+            pace.vouched = max(self._faults.vouching(state).values(), default=_NEVER)
+        return ts > pace.heard and self._silence.is_stale(pace, ts)
 
     def _add_status(self, request: Request) -> None:
         """Say what only the sequencer knows: a stream may move on before its result is made."""
@@ -90,13 +97,18 @@ class Requests:
         if pace := state.pace:
             # A result about an earlier moment, as after a late reading, does not end a silence.
             ts = request.ts if fate == MISSED or request.ts > pace.ticked else pace.ticked
-            stale = request.fields["stale"] = self.is_stale(state, ts)
+            if stale := self.is_stale(state, ts):
+                request.fields["stale"] = True
             if fate != SHOWN and state.sensors:
                 now = ts + pace.delay if fate == MISSED else request.now
                 self._faults.check(state, ts, now, stale)
-            if self._judged and (holds := self._holds):
-                request.held = holds.placed(holds.values_at(state.cursor, ts), self._nothing)
-        if (state.sensors or state.clocks) and (faults := self._faults.raised(state)):
+            if holds := self._judged_holds:
+                for place in holds.places:
+                    if request.values is None or request.values[place] is None:
+                        held = holds.values_at(state.cursor, ts)
+                        request.held = holds.placed(held, self._nothing)
+                        break
+        if (state.faults or state.clocks) and (faults := self._faults.raised(state)):
             gravest: dict[str, str] = {}
             for name in faults:
                 gravest.setdefault(*self._named[name])

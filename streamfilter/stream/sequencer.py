@@ -26,7 +26,7 @@ from streamfilter.stream.parsing import DIGEST_BYTES, parser_of, read_command
 from streamfilter.stream.requests import Requests
 from streamfilter.stream.results import Outcome
 from streamfilter.stream.silence import SETTLE_SECONDS, Silence
-from streamfilter.stream.sink import SHOWN, URGENT, Request, Sink
+from streamfilter.stream.sink import PUBLISHED, SHOWN, URGENT, Request, Sink
 from streamfilter.stream.state import CLEAR, RAISE, TIME, StreamState, StreamTime
 from streamfilter.stream.steps import StepAssigner
 
@@ -179,14 +179,14 @@ class Sequencer:
             self._sink.update(state, self.steps.place(state.cursor, reading), self.row)
             may, extra = 0, {}
         self._faults.observe(state, values, memory, reading.ts, now, kind < _RETAINED)
-        request = self.requests.make(state, state.cursor.ts, now, may, extra)
+        request = self.requests.make(state, state.cursor.ts, now, may, extra, PUBLISHED, values)
         if digest:
             given = fields["reading_id"]
             state.recent_ids = state.recent_ids[(1 - RECENT_IDS) * DIGEST_BYTES :] + digest
             # A held-back result goes into a snapshot, which has no room for a longer integer.
             long = type(given) is int and not -(2**63) <= given < 2**64
             extra["reading_id"] = str(given) if long else given
-        request.outcome, request.values = out, values
+        request.outcome = out
         out.readings.append(fields)
         self._sink.report(request)
 
@@ -361,9 +361,7 @@ class Sequencer:
         state.pace.ticked = ts
         self.silence.mute_until_live(state.pace, now, again=False)
         self._faults.observe(state, values, memory, ts, now, fresh=False)
-        request = self.requests.make(state, ts, now, TIME, {})
-        request.values = values
-        return request
+        return self.requests.make(state, ts, now, TIME, {}, PUBLISHED, values)
 
 
 def _has_evidence(reading: Reading) -> bool:

@@ -29,11 +29,10 @@ class Request(Struct, gc=False):
     may: int
     fate: int
     fields: dict[str, Any]  # those of the result's optional fields that need no arithmetic
+    values: list[Any] | None = None  # for each channel, what has been newly reported
     outcome: Outcome | None = None  # where the result goes
     faults: Sequence[str] = ()  # the sensors' faults, by their names as alerts
-    # Only for alerts, and for each channel: what has been newly reported, and what is held.
-    values: list[Any] | None = None
-    held: list[Any] | None = None
+    held: list[Any] | None = None  # for alerts: the values in force, unless all were just reported
 
 
 class Sink(ABC):

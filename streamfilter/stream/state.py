@@ -69,6 +69,9 @@ class DeviceClock(Struct, omit_defaults=True, frozen=True, gc=False):
 class Rhythm(Struct, array_like=True, gc=False):
     """How often a sensor reports. See intervals.py."""
 
+    interval: float = (
+        0.0  # a regular feed's interval, or an irregular one's longer gaps; 0 at first
+    )
     count: int = 0
     mean: float = 0.0
     variance: float = 0.0
@@ -80,7 +83,6 @@ class Rhythm(Struct, array_like=True, gc=False):
 class SensorState(Struct, omit_defaults=True, gc=False):
     """See faults.py. Its times are those of `listened`."""
 
-    faults: list[str] = []
     misses: int = 0  # by how many the values that no state expects are in the lead
     value: Any = None  # the latest, with when it was first given and how often since
     since: float = 0.0
@@ -150,6 +152,7 @@ class StreamState(Struct, omit_defaults=True, gc=False):
     deferred: Result | None = None  # held back by the rate limit
     memory: AlertMemory | None = None
     sensors: dict[str, SensorState] | None = None  # those that need watching
+    faults: list[str] | None = None  # by their names as alerts. Those of clocks are in `clocks`
     online: list[str] | None = None  # the held sensors that are reported to be online
     clocks: dict[str, DeviceClock] | None = None
     latency: float | None = None  # a live stream's least delay. None for a log played back
