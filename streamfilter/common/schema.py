@@ -103,6 +103,12 @@ def _beside_config(path: Path, info: ValidationInfo) -> Path:
     return (folder / path.expanduser()).absolute()
 
 
+def _or_off(value: Any) -> Any:
+    if value is True:
+        raise SpecError("cannot be `true`. Give an amount, or `off`.")
+    return "off" if value is False else value
+
+
 Name = Annotated[
     str,
     Field(min_length=1, max_length=limits.NAME_BYTES),
@@ -115,8 +121,7 @@ Duration = Annotated[
     BeforeValidator(seconds),
     WithJsonSchema({"type": ["string", "number"], "examples": ["30s", "5m"]}),
 ]
-# YAML reads a bare `off` as false.
-OR_OFF = BeforeValidator(lambda value: "off" if value is False else value)
+OR_OFF = BeforeValidator(_or_off)
 Probability = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]

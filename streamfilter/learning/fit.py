@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamfilter.common.arrays import Array, Indices
-from streamfilter.common.errors import Place, SpecError, show
+from streamfilter.common.errors import Place, show
+from streamfilter.learning.anchors import check_alerts_are_anchored
 from streamfilter.learning.data import TrainingData, from_python, restructured
 from streamfilter.learning.em import Candidate, EmRun, Problem, baum_welch
 from streamfilter.learning.frozen import frozen_after
@@ -47,7 +48,7 @@ def fit_spec(
 
 def fit(training: TrainingData, options: Options) -> Fitted:
     problem = Problem(training, options)
-    _check_alerts_are_anchored(problem)
+    check_alerts_are_anchored(problem)
     starts, histories = restarts(problem), []
     best: EmRun | None = None
     for attempt in range(starts):
@@ -71,33 +72,6 @@ def fit(training: TrainingData, options: Options) -> Fitted:
         best.converged,
         list(_warnings(problem, best, order)),
     )
-
-
-def _check_alerts_are_anchored(problem: Problem) -> None:
-    """Refuse if sorting alone would decide which state an alert watches."""
-    if problem.anchored or not problem.learned:
-        return
-    origin, model = problem.origin, problem.model
-    # Names can be held in place by labels, and by the moves and starts that are ruled out.
-    marks = [*(problem.labels.members if problem.labels else ()), origin.initial > 0]
-    if origin.moves and (links := origin.moves.table > 0).shape[-2:] == (len(origin.initial),) * 2:
-        links = links.reshape(-1, *links.shape[-2:])
-        marks += [links.sum(axis=(0, 1)), links.sum(axis=(0, 2))]
-    kinds = np.unique(np.array(marks, np.float64).T, axis=0, return_inverse=True)[1].ravel()
-    for name, alert in model.spec.alerts.items():
-        for key in ("when", "after"):
-            if isinstance(watched := getattr(alert, key), str):
-                members = model.members(name, key) > 0
-                if np.intersect1d(kinds[members], kinds[~members]).size:
-                    sensor = next(iter(problem.learned))
-                    raise SpecError(
-                        f"watches {watched!r}, but nothing says which state that is, and `fit` "
-                        f"could swap their meanings. Give {sensor!r} a rough "
-                        f"`{origin.sensor(sensor).location}` for each state"
-                        f"{' and leave out --fresh' * problem.options.fresh}, "
-                        "or label some rows and use --label.",
-                        "alerts", name, key,
-                    )  # fmt: skip
 
 
 def _warnings(problem: Problem, best: EmRun, order: Any) -> Iterator[str]:

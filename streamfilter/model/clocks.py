@@ -42,6 +42,7 @@ class Cursor(Struct, array_like=True, gc=False):
     memory: dict[str, Any] = {}  # by sensor: the values that later readings depend on
     motion: Any = None  # the clock's own
     held: dict[str, list[Any]] = {}  # see holds.py
+    outage: tuple[float, int] | None = None  # the time and the step at which the last one began
 
 
 class Timing(NamedTuple):
@@ -104,6 +105,7 @@ class Clock(ABC):
     def rebase(self, cursor: Cursor, seconds: float) -> None:
         """Add to every time in a cursor."""
         cursor.ts, cursor.origin = cursor.ts + seconds, cursor.origin + seconds
+        cursor.outage = cursor.outage and (cursor.outage[0] + seconds, cursor.outage[1])
 
 
 class RegularClock(Clock):

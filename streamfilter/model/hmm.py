@@ -15,7 +15,7 @@ from streamfilter.kernels import online, transfer
 from streamfilter.kernels.chain import Chain, push_once
 from streamfilter.model.clocks import Move
 from streamfilter.model.holds import Gaps, Segment, holds_of
-from streamfilter.model.sensor import FAULT_KEYS, FAULTS, Channel, Sensor, ValueTest
+from streamfilter.model.sensor import FAULT_KEYS, FAULTS, Channel, Sensor
 from streamfilter.model.spec import AlertSpec, FeedKeys, HmmSpec, Limit
 
 RESERVED_KEYS = ("ts", "steps", "reading_id")
@@ -106,11 +106,6 @@ class Hmm:
         """A short digest of everything that shapes a belief."""
         left_out: Any = dict.fromkeys(_REPORTING_KEYS, True) | {"sensors": {"__all__": FAULT_KEYS}}
         return digest(self.spec.model_dump(mode="json", exclude=left_out, exclude_defaults=True))
-
-    @cached_property
-    def value_tests(self) -> tuple[ValueTest | None, ...]:
-        """For each channel, whether a value is one that some state expects."""
-        return tuple(each.sensor.value_test(self.transition) for each in self.channels)
 
     @cached_property
     def states_fingerprint(self) -> str:

@@ -31,7 +31,7 @@ from streamfilter.model.transition import Transition
 HELD_STATES = 128
 DEFAULT_EVERY = 60.0
 # A sensor's record: its value or nothing, when that was last reported, and when it changed.
-# After an outage, CHANGED is its end: in a gap, no value counts before CHANGED.
+# After an outage, CHANGED is its end: no value counts before CHANGED.
 VALUE, REPORTED, CHANGED = range(3)
 DOWN = math.inf  # as REPORTED: the sensor is unavailable, so its silence means nothing
 # A row from `split_gap`: move UNITS and then count each held sensor's value, REPEATS times over.
@@ -199,16 +199,39 @@ class Holds:
                 cursor.held[key] = _silent(cursor.origin)
             reports.append(reported if values[place] is None else values[place])
         take_reports(self.params, cursor, self._records(cursor), reading.ts, reports)
-        for key in self._keys.values() if reading.outage else ():
-            record = cursor.held.setdefault(key, _silent(cursor.origin))
-            record[REPORTED] += reading.outage
-            record[CHANGED] = reading.ts + reading.outage
-        return reports
+        counted = self._outside_outage(cursor, reports) if cursor.outage else reports
+        if reading.outage:
+            self._suspend(cursor, reading.outage)
+        return counted
 
     def on_step(self, cursor: Cursor) -> list[Any]:
         """With a period, return each held sensor's value on the newest step."""
         values = [None] * len(self.places)
         take_reports(self.params, cursor, self._records(cursor), cursor.ts, values)
+        return self._outside_outage(cursor, values) if cursor.outage else values
+
+    def _suspend(self, cursor: Cursor, seconds: float) -> None:
+        """Let no value count or expire for this long, unless it is reported meanwhile."""
+        cursor.outage = (cursor.ts, cursor.step)
+        for key, lasts in zip(self._keys.values(), self.params.lasts):
+            record = cursor.held.setdefault(key, _silent(cursor.origin))
+            if record[REPORTED] + lasts > cursor.ts:
+                record[REPORTED] += seconds
+            record[CHANGED] = cursor.ts + seconds
+
+    def _outside_outage(self, cursor: Cursor, values: list[Any]) -> list[Any]:
+        """Another sensor's backlog may open steps within an outage. Its first step is heard."""
+        if cursor.outage is None or cursor.step == cursor.outage[1]:
+            return values
+        pairs = zip(values, self._records(cursor))
+        return [None if cursor.ts < record[CHANGED] else value for value, record in pairs]
+
+    def news(self, cursor: Cursor, values: list[Any], ts: float) -> list[Any]:
+        """Return some values stamped `ts`, less those that are surely older than what is held."""
+        values, heard_until = values.copy(), cursor.outage[0] if cursor.outage else math.inf
+        for place, record in zip(self.places, self._records(cursor)):
+            if record[VALUE] is not None and ts < min(record[REPORTED], heard_until):
+                values[place] = None
         return values
 
     def placed(self, held: Sequence[Any], values: list[Any]) -> list[Any]:

@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import repeat
 from operator import sub
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -141,13 +142,25 @@ class Channel:
             return window
         return [*[None] * self.depth, *window][-self.depth - 1 :]
 
-    def newest(self, window: Sequence[Any]) -> Any:
+    def newest(self, window: Sequence[Any], steps: Sequence[str] | None = None) -> Any:
         """Return the last of some parsed values after `transform`, or NaN. Quick, for one value."""
+        if not (steps := self._transform if steps is None else steps):
+            return window[-1]
         window = window[-self.depth - 1 :]
         if type(window[-1]) is not list:
-            return _last_transformed(window, self._transform)
+            return _last_transformed(window, steps)
         rows = (row if type(row) is list else repeat(None) for row in window)
-        return [_last_transformed(column, self._transform) for column in zip(*rows)]
+        return [_last_transformed(column, steps) for column in zip(*rows)]
+
+    @cached_property
+    def value_test(self) -> ValueTest | None:
+        """The sensor's own, unless its fault `unexplained` is off."""
+        return None if self.sensor.unexplained == "off" else self.sensor.value_test(self._space)
+
+    def is_expected(self, window: Sequence[Any]) -> bool:
+        """Say whether some state expects the last of some parsed values."""
+        newest = self.newest(window)
+        return newest != newest or not self.value_test or self.value_test(newest)
 
     def prepare(self, values: Sequence[Any]) -> Any:
         """Pack and transform parsed values, or what `recall` returns, for `score`."""

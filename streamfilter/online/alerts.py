@@ -1,12 +1,12 @@
 """Raising, clearing and acknowledging a stream's alerts, as far as each Request's `may` allows."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streamfilter.common.errors import Rejected, show
 from streamfilter.model.hmm import STALE, Hmm
-from streamfilter.model.spec import Limit
 from streamfilter.online.evidence import evidence_for
+from streamfilter.online.recovery import Recovery
 from streamfilter.stream.results import Alert, Distribution
 from streamfilter.stream.sink import SHOWN, Request
 from streamfilter.stream.state import (
@@ -21,15 +21,14 @@ from streamfilter.stream.state import (
 
 CAUSE_SHARE = 0.25  # of the largest share: a sensor with this much is one of those that raised it
 STAY_ABOVE = 0.5  # however low an alert's `above`, a stay under this probability is none
-_UNTRUSTED = ("unexplained", "frozen")  # while a sensor has such a fault, it shows no recovery
 
 
 class Alerts:
     def __init__(self, model: Hmm) -> None:
         self._model, self._specs, self._faults = model, model.spec.alerts, model.faults
-        self._limits = {n: s.when for n, s in self._specs.items() if isinstance(s.when, Limit)}
+        self._evidence, self._recovery = evidence_for(model), Recovery(model)
+        self._limits, self._watched, self._stays = self._evidence.limits, model.risks, model.stays
         self._above = {name: spec.above for name, spec in self._specs.items()}
-        self._evidence, self._watched, self._stays = evidence_for(model), model.risks, model.stays
         self.names = model.alert_names
         self.events: list[Alert] = []
 
@@ -59,19 +58,20 @@ class Alerts:
                 return risks
         alarms = state.alarms or {}
         self._follow(request, alarms, [STALE] * stale + [*request.faults])
-        for name, risk in risks.items():
-            if (alarm := alarms.get(name)) and alarm.raised:
-                if risk >= self._specs[name].clears_under:
-                    alarm.waiting = None
-                elif (
-                    memory and self._has_recovered(request, memory, name, alarm) and not impossible
-                ):
+        if memory:
+            silent = [
+                s for s, kind in map(self._faults.__getitem__, request.faults) if kind == "silent"
+            ]
+            self._evidence.lose(memory, self._model.spec.sensors if stale else silent)
+            for name, risk in risks.items():
+                if (alarm := alarms.get(name)) and alarm.raised:
+                    if self._may_clear(request, memory, name, alarm, risk) and not impossible:
+                        del alarms[name]
+                        self._tell(request, name, "cleared", risk)
+                elif risk >= self._above[name] and not stale:
+                    self._consider(request, memory, alarms, name, risk)
+                elif alarm and request.may & TIME and not (stale and alarm.dismissed):
                     del alarms[name]
-                    self._tell(request, name, "cleared", risk)
-            elif risk >= self._above[name] and not stale:
-                self._consider(request, alarms, name, risk)
-            elif alarm and request.may & TIME:
-                del alarms[name]
         state.alarms = alarms or None
         return risks
 
@@ -92,60 +92,49 @@ class Alerts:
                 memory.armed.append(name)
 
     def _consider(
-        self, request: Request, alarms: dict[str, AlertState], name: str, risk: float
+        self,
+        request: Request,
+        memory: AlertMemory,
+        alarms: dict[str, AlertState],
+        name: str,
+        risk: float,
     ) -> None:
         """Start the clock on an alert whose condition holds, and raise it when that has run."""
-        spec, alarm, ts = self._specs[name], alarms.get(name), request.ts
-        memory = request.state.memory
-        assert memory
-        if alarm and alarm.waiting:
-            if set(alarm.waiting).isdisjoint(self._evidence.speaking(request)):
+        spec, alarm, ts, limit = (
+            self._specs[name],
+            alarms.get(name),
+            request.ts,
+            self._limits.get(name),
+        )
+        if alarm and alarm.dismissed:
+            gone = all(each in memory.lost for each in alarm.causes or ())
+            if gone and (limit or not self._recovery.has_new_evidence(memory, name)):
                 return
             alarm = alarms[name] = AlertState(ts)
         if not request.may & TIME or (spec.after and name not in memory.armed):
             return
         alarm = alarms[name] = AlertState(min(alarm.since, ts) if alarm else ts)
-        if request.may & RAISE and ts >= alarm.since + (spec.lasting or 0.0):
-            limit = self._limits.get(name)
-            cause = {limit.sensor: 1.0} if limit else self._evidence.cause(memory, name)
-            least = CAUSE_SHARE * max(cause.values(), default=0.0)
-            alarm.causes = [sensor for sensor, share in cause.items() if share > least]
+        lasted = ts >= alarm.since + (spec.lasting or 0.0)
+        if request.may & RAISE and lasted and not (limit and limit.sensor in memory.lost):
+            weights = {limit.sensor: 1.0} if limit else self._evidence.weights(memory, name)
+            total, least = (
+                sum(weights.values()) or 1.0,
+                CAUSE_SHARE * max(weights.values(), default=0),
+            )
+            alarm.causes = [sensor for sensor, weight in weights.items() if weight > least]
             alarm.raised, memory.armed = True, [each for each in memory.armed if each != name]
-            self._tell(request, name, "raised", risk, cause)
+            self._tell(request, name, "raised", risk, {k: w / total for k, w in weights.items()})
 
-    def _has_recovered(
-        self, request: Request, memory: AlertMemory, name: str, alarm: AlertState
+    def _may_clear(
+        self, request: Request, memory: AlertMemory, name: str, alarm: AlertState, risk: float
     ) -> bool:
-        """A low risk is not enough: values too extreme to explain, or none at all, lower it too."""
-        if name not in self._limits:
-            evidence = self._evidence
-            unheard = self._model.spec.sensors if alarm.waiting is None else alarm.waiting
-            heard = [
-                sensor
-                for sensor in evidence.speaking(request)
-                if sensor in unheard
-                and not (sensor in alarm.causes and evidence.is_alarming(memory, name, sensor))
-                and not evidence.is_extreme(memory, name, sensor)
-            ]
-            alarm.waiting = [sensor for sensor in unheard if sensor not in heard]
-            if any(self._obstacles(memory, name, alarm, request.faults)):
-                return False
-        return bool(request.may & CLEAR) and (alarm.acknowledged or not self._specs[name].latch)
-
-    def _obstacles(
-        self, memory: AlertMemory, name: str, alarm: AlertState, faults: Collection[str]
-    ) -> Iterator[tuple[str, bool]]:
-        """Yield each sensor that keeps up an alert of low risk, and whether by its values."""
-        for sensor in self._model.spec.sensors:
-            untrusted = any(f"{sensor}:{kind}" in faults for kind in _UNTRUSTED)
-            unheard = sensor in (alarm.waiting or ()) or f"{sensor}:silent" in faults
-            if untrusted or self._evidence.is_extreme(memory, name, sensor):
-                yield sensor, True
-            # A robot leaves a place by driving, whatever it then no longer sees.
-            elif not unheard or self._model.spec.grid:
-                continue
-            elif sensor in alarm.causes or self._evidence.is_alarming(memory, name, sensor):
-                yield sensor, False
+        spec = self._specs[name]
+        if risk >= spec.clears_under:
+            alarm.low_since = None
+            return False
+        # A new stay ends the last event, or the next could not be raised.
+        over = self._recovery.is_shown(request, memory, name, alarm) or name in memory.armed
+        return over and bool(request.may & CLEAR) and (alarm.acknowledged or not spec.latch)
 
     def shown(self, state: StreamState) -> dict[str, Any] | None:
         """Return a result's `alerts`."""
@@ -166,29 +155,22 @@ class Alerts:
             raise Rejected("bad_command", f"{which} raised, so there is nothing to acknowledge")
         for alarm in chosen.values():
             alarm.acknowledged = True
-        ended = [n for n, alarm in chosen.items() if self._is_dismissed(state, n, alarm, silent)]
+        memory, faults = state.memory or AlertMemory(), raised(state)
+        ended = [
+            each
+            for each, alarm in chosen.items()
+            if each in self._specs
+            and self._recovery.may_be_dismissed(memory, each, alarm, faults, silent)
+        ]
         self._end(state, ended, now, "acknowledged")
         for each in ended:
-            # The belief may still stand high, and must not raise it again on the same evidence.
-            state.alarms[each] = AlertState(now, waiting=chosen[each].causes)
-
-    def _is_dismissed(
-        self, state: StreamState, name: str, alarm: AlertState, silent: Mapping[str, bool]
-    ) -> bool:
-        if name not in self._specs:
-            return False
-        if alarm.causes and all(silent.get(sensor) for sensor in alarm.causes):
-            return True
-        if alarm.waiting is None or state.memory is None:  # the risk is still high
-            return False
-        obstacles = dict(self._obstacles(state.memory, name, alarm, raised(state)))
-        causes = (sensor for sensor in obstacles if sensor in alarm.causes)
-        return bool(obstacles) and all(silent.get(each, not obstacles[each]) for each in causes)
+            state.alarms[each] = AlertState(now, causes=chosen[each].causes, dismissed=True)
 
     def shift(self, state: StreamState, seconds: float, raised_too: bool) -> None:
         for alarm in (state.alarms or {}).values():
             if raised_too or not alarm.raised:
                 alarm.since += seconds
+            alarm.low_since = alarm.low_since and alarm.low_since + seconds
         if state.memory:
             state.memory.sampled += seconds
 

@@ -16,7 +16,7 @@ from streamfilter.common.errors import ConfigError, Failure
 from streamfilter.service.discovery import PAGE, rediscover
 from streamfilter.service.host import Host, Setup, load_setup
 from streamfilter.service.intake import BATCH_MESSAGES, Intake
-from streamfilter.service.listening import Listening
+from streamfilter.service.listening import Listening, steady_time
 from streamfilter.service.mqtt.address import Address
 from streamfilter.service.mqtt.connection import BrokerError, Connection, connect
 from streamfilter.service.mqtt.inbox import Publication
@@ -46,6 +46,7 @@ class Daemon(Host):
         self._intake = Intake(f"{setup.spec.prefix}/marker/{self.client_id}", stats)
         self.processor = Processor(store, self._intake.receipts, stats)
         self._commands: list[Input] = []
+        self._wakes: list[Input] = []  # due, and waiting for word that the broker is there
         self._outbox: deque[Publication] = deque()
         self._rediscovery: Iterator[list[Publication]] = iter(())
         self._stuck: tuple[Publication | None, int] = (None, 0)
@@ -169,12 +170,19 @@ class Daemon(Host):
                 await self._one_batch(link)
 
     async def _one_batch(self, link: Connection) -> None:
-        processor, now, began = self.processor, self._listening.now(), time.perf_counter()
+        processor, listening, now = self.processor, self._listening, self._listening.now()
+        if not self._intake.backlog.draining:
+            self._wakes += processor.wakes(now, BATCH_MESSAGES - len(self._wakes))
+        if self._wakes and not self._intake.inbox.messages:
+            await listening.check(link)
+            now = listening.now()
+        began = time.perf_counter()
         inputs, receipt, packet_ids = self._intake.cut(self.setup.router, processor.cache.sizes)
         inputs += self._commands
         self._commands.clear()
         if not self._intake.backlog.draining:
-            inputs += processor.wakes(now, BATCH_MESSAGES)
+            inputs += self._wakes
+            self._wakes.clear()
         if not inputs and not packet_ids:
             processor.confirm(now, idle=True)
             return
@@ -187,6 +195,7 @@ class Daemon(Host):
                 observe(report)
         self.stats.busy_seconds += time.perf_counter() - began
         await link.send(self._outbox)
+        listening.answered = steady_time()
         await on_disk
         link.acknowledge(packet_ids)
         processor.confirm(now)

@@ -2,7 +2,9 @@
 
 import secrets
 import time
+from collections import deque
 
+from streamfilter.service.mqtt.connection import Connection
 from streamfilter.service.mqtt.inbox import Delivery, Publication
 from streamfilter.service.processor import Processor
 
@@ -39,6 +41,7 @@ class Listening:
         self._excused = 0.0  # how much of the present lag has been declared an outage
         self._window, self._waited = self._read_at, 0.0
         self._markers: dict[bytes, float] = {}
+        self.answered = self._read_at  # when the broker last gave a sign of life
 
     def now(self) -> float:
         """Return the wall time, having told the processor what has befallen it."""
@@ -69,6 +72,16 @@ class Listening:
         marker = b'"%s"' % secrets.token_hex(8).encode()
         self._markers[marker] = self._read_at
         return [(self._topic, marker, False)]
+
+    async def check(self, link: Connection) -> None:
+        """Make sure that a silence is the devices'. Until it is tried, a cut cable looks alike."""
+        if (began := steady_time()) - self.answered < OUTAGE_SECONDS:
+            return
+        heard_until, self._heard_until = self._heard_until, min(self._heard_until, self.answered)
+        await link.send(deque([(self._topic, b'""', False)]))
+        self.answered = steady_time()
+        if self.answered - began < OUTAGE_SECONDS:
+            self._heard_until = heard_until
 
     def receive(self, marker: Delivery) -> None:
         if (sent := self._markers.pop(marker.payload, None)) is not None:

@@ -5,18 +5,17 @@ from msgspec.structs import replace
 from streamfilter.common.arrays import Array
 from streamfilter.model.clocks import Cursor
 from streamfilter.model.hmm import Hmm
+from streamfilter.stream.clock_jumps import usual_delay_if_live
 from streamfilter.stream.device_clocks import AHEAD_SECONDS, FAULT_MESSAGES
 from streamfilter.stream.faults import faults_of
 from streamfilter.stream.sink import Sink
 from streamfilter.stream.state import AlertMemory, HostTime, StreamState, StreamTime, raised
 from streamfilter.stream.steps import StepAssigner
 
-# A command that comes this soon after an outage may have been given at any time during it.
-QUEUED_SECONDS = 3.0
 # What belongs to the feed, and so outlasts an epoch.
 _LASTING = (
     "revision", "recent_ids", "online", "clocks", "latency", "arrival", "host", "skew", "unheard",
-    "resumed",
+    "lag", "advanced",
 )  # fmt: skip
 
 
@@ -38,6 +37,8 @@ class Epochs:
         state, fits = loaded
         self.streams[name] = state
         self._steps.share_empty(state.cursor)
+        if not state.arrival and (usual := usual_delay_if_live(state)) is not None:
+            state.latency = max(usual, 0.0)  # it was stored before streams kept that
         if not self._model.has_timers:
             state.pace = None  # left by another config
         return state if fits else self.restart(name, now, "states changed")
@@ -73,13 +74,11 @@ class Epochs:
             state.clocks = {
                 k: replace(c, faulty=False, wrong=min(c.wrong, wrong)) for k, c in clocks
             }
+        state.shut_out = old.shut_out if old else None
         if old and op == "reset" and old.latency is not None:
-            queued = now - old.resumed < QUEUED_SECONDS
-            given = old.cursor.ts if queued else now - old.latency - AHEAD_SECONDS
-            last = old.cursor.ts if old.cursor.entries or not old.shut_out else old.shut_out[0]
-            state.shut_out = (min(last, given), max(last, given))
-        elif old:
-            state.shut_out = old.shut_out
+            # The command may have waited out an outage, as the new patient's readings then have.
+            given = now - old.lag - old.latency - AHEAD_SECONDS
+            state.shut_out = max(given, old.cursor.ts, old.shut_out or given)
         return state
 
     def forget(self, name: str, now: float) -> None:

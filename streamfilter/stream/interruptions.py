@@ -4,22 +4,21 @@ After a step a stream keeps its own time, and its `skew` says how far the machin
 follows only once a reading does, since it may be the machine that is now wrong.
 """
 
-import math
 from typing import Any
-
-from msgspec.structs import replace
 
 from streamfilter.model.clocks import Reading
 from streamfilter.model.hmm import Hmm
 from streamfilter.model.stamps import EARLIEST, UNSET
 from streamfilter.stream.device_clocks import AHEAD_SECONDS, LOG_SECONDS, ON_TIME_SECONDS
-from streamfilter.stream.epochs import QUEUED_SECONDS
 from streamfilter.stream.faults import faults_of
 from streamfilter.stream.inputs import Kind
 from streamfilter.stream.late import ReorderBuffer
 from streamfilter.stream.parsing import read_seconds
 from streamfilter.stream.sink import Sink
-from streamfilter.stream.state import HostTime, StreamState, StreamTime
+from streamfilter.stream.state import DeviceClock, HostTime, StreamState, StreamTime
+
+# Where silence means nothing, an outage matters only to a `reset` that comes this soon after it.
+QUEUED_SECONDS = 3.0
 
 
 def news_for(
@@ -30,9 +29,10 @@ def news_for(
     if host.stepped != told.stepped:
         news.append((Kind.CLOCK_STEP, {"seconds": host.stepped - told.stepped}))
     seconds, ago = host.unheard - told.unheard, max(now - host.until, 0.0)
-    # Where silence means nothing, an outage matters only to a `reset` that may have waited it out.
-    matters = seconds and (model.spec.watched or model.holds)
-    if matters or (next_kind == Kind.COMMAND and ago < QUEUED_SECONDS):
+    if seconds and (model.spec.watched or model.holds or state.clocks):
+        news.append((Kind.OUTAGE, {"seconds": seconds, "ago": ago}))
+    elif next_kind == Kind.COMMAND and state.latency is not None and ago < QUEUED_SECONDS:
+        seconds = min(host.unheard, max(now - state.skew - state.arrival, 0.0))
         news.append((Kind.OUTAGE, {"seconds": seconds, "ago": ago}))
     return news
 
@@ -43,20 +43,23 @@ class Interruptions:
 
     def outage(self, state: StreamState, data: Any, now: float, row: int) -> None:
         """Let a spell count towards no silence, no expiry and no alert, and as no evidence."""
-        seconds = read_seconds(data, "seconds")
-        state.resumed = now - read_seconds(data, "ago")
+        seconds, ago = read_seconds(data, "seconds"), read_seconds(data, "ago")
+        state.lag += seconds
         if (pace := state.pace) is None:
             state.unheard += seconds
             return
-        end = state.resumed - pace.delay
+        end = now - ago - pace.delay
         if (seconds := min(seconds, end - pace.ticked)) <= 0:
             return
         self._sink.postpone(state, seconds)
         faults_of(self._model).interrupt(state, restart=False)
         _postpone(state, pace, seconds)
-        if self._model.holds and state.latency is not None and state.cursor.entries:
-            start, nothing = max(end - seconds, state.cursor.ts), [None] * len(self._model.channels)
-            state.backlog = 0
+        if self._model.holds and state.cursor.entries:
+            # A log may go on from where it was, so its time must not be moved on.
+            start = (
+                state.cursor.ts if state.latency is None else max(end - seconds, state.cursor.ts)
+            )
+            state.backlog, nothing = 0, [None] * len(self._model.channels)
             self._reorder.append(state, Reading(start, 1, None, nothing, False, (), row, seconds))
 
     def clock_step(self, state: StreamState, data: Any) -> None:
@@ -88,11 +91,13 @@ class Interruptions:
             self._model.holds.rebase(state.cursor, seconds)
         state.history = state.history_sizes = state.lapse = None
         state.skew, state.arrival = 0.0, state.arrival + seconds
-        if state.shut_out:
-            state.shut_out = (state.shut_out[0] + seconds, state.shut_out[1] + seconds)
+        state.advanced += seconds
+        state.shut_out = state.shut_out and state.shut_out + seconds
         if state.clocks:
             state.clocks = {
-                name: replace(each, offset=each.offset - seconds, run=None, misled=-math.inf)
+                name: DeviceClock(
+                    offset=each.offset - seconds, wrong=each.wrong, faulty=each.faulty
+                )
                 for name, each in state.clocks.items()
                 if each.offset
             }

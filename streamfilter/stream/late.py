@@ -89,6 +89,14 @@ class ReorderBuffer:
                 return not self._switches_back(reading, later, ts + within)
         return False
 
+    def count_at(self, state: StreamState, reading: Reading, ts: float) -> int:
+        """Return how many kept readings of this one's sensors have the stamp `ts`."""
+        absent = [value is None for value in reading.values]
+        stamped = (
+            kept for kept in self._since(state, math.nextafter(ts, -math.inf)) if kept.ts == ts
+        )
+        return sum([value is None for value in kept.values] == absent for kept in stamped)
+
     def _switches_back(self, reading: Reading, records: list[bytes], until: float) -> bool:
         """Within one coarse stamp, a held sensor can change and then change back."""
         places = self._holds.places if self._holds else ()

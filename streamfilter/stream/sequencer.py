@@ -21,7 +21,7 @@ from streamfilter.stream.faults import faults_of
 from streamfilter.stream.held_news import availability_changes, retained_changes
 from streamfilter.stream.inputs import Kind
 from streamfilter.stream.interruptions import Interruptions
-from streamfilter.stream.late import ReorderBuffer
+from streamfilter.stream.late import SKEW_SECONDS, ReorderBuffer
 from streamfilter.stream.parsing import DIGEST_BYTES, parser_of, read_command
 from streamfilter.stream.requests import Requests
 from streamfilter.stream.results import Outcome
@@ -178,7 +178,7 @@ class Sequencer:
         else:
             self._sink.update(state, self.steps.place(state.cursor, reading), self.row)
             may, extra = 0, {}
-        self._faults.observe(state, values, memory, reading.ts, now, kind < _RETAINED)
+        self._faults.observe(state, values, memory, reading.ts, now, kind < _RETAINED and not extra)
         request = self.requests.make(state, state.cursor.ts, now, may, extra, PUBLISHED, values)
         if digest:
             given = fields["reading_id"]
@@ -202,7 +202,7 @@ class Sequencer:
             newest = newest if fields.keys() == last.keys() else UNSET
         if self._clocks.correct(state, reading, now, newest, kind >= _RETAINED):
             out.indivisible = True
-        if state.shut_out and reading.stamped and reading.ts < state.shut_out[1]:
+        if state.shut_out and reading.stamped and reading.ts < state.shut_out:
             raise Rejected("too_late", f"ts {reading.ts:.3f} is from before the stream was reset")
         return now
 
@@ -213,7 +213,7 @@ class Sequencer:
         if self._timed and reading.ts < state.cursor.ts:
             if not reading.stamped and state.cursor.ts - now <= FUTURE_SECONDS:
                 reading.ts = state.cursor.ts  # it arrived last, whatever the clocks say
-            elif not self._has_jumped(state, reading.ts, now, further):
+            elif not self._has_jumped(state, reading, now, further):
                 return self._late(state, reading, now, further)
             else:
                 # If this turns out to be history after all, it is muted like any other backfill.
@@ -255,9 +255,11 @@ class Sequencer:
         state.backlog = 0
         self._reorder.append(state, reading)
 
-    def _has_jumped(self, state: StreamState, ts: float, now: float, further: bool) -> bool:
-        refusal = self._reorder.refusal(state, ts)
-        jumped = has_jumped(self._model, state, ts, now, refusal is None, further)
+    def _has_jumped(self, state: StreamState, reading: Reading, now: float, further: bool) -> bool:
+        refusal, values = self._reorder.refusal(state, reading.ts), reading.values
+        jumped = has_jumped(self._model, state, reading.ts, now, refusal is None, further)
+        if jumped and state.latency is not None:  # not while other sensors keep the stream's time
+            jumped = self._reorder.news(state, values, state.cursor.ts - SKEW_SECONDS) != values
         if refusal and not jumped:
             raise refusal
         return jumped
@@ -321,9 +323,9 @@ class Sequencer:
         values = retained_changes(self._model, state.cursor, reading.values)
         if reading.stamped and reading.ts != UNSET:
             ts = reading.ts - self._clocks.offset_of(state, reading)
-            if state.shut_out and ts < state.shut_out[1]:
+            if state.shut_out and ts < state.shut_out:
                 return None
-            values = self._reorder.news(state, values, ts)
+            values = self._holds.news(state.cursor, self._reorder.news(state, values, ts), ts)
         return self._place_held(state, values, (), now)
 
     def _availability(

@@ -45,52 +45,43 @@ class HostTime(Struct, array_like=True, frozen=True, gc=False):
 
 
 class LateRun(Struct, array_like=True, frozen=True, gc=False):
-    """A sensor's messages that have all been about as late as the first."""
+    """A sensor's deliveries that have all been about as late as the first."""
 
     first_ts: float
     first_arrival: float
-    newest: float  # the stream's newest stamp at the time
+    least: float  # of the delays in it
+    newest: float  # the stream's newest stamp when it began
     set_back: bool  # whether the first lay behind the sensor's own newest
     count: int = 1
 
 
-class DeviceClock(Struct, omit_defaults=True, frozen=True, gc=False):
+class DeviceClock(Struct, omit_defaults=True, gc=False):
     """A sensor's clock, if it has given cause for doubt. See device_clocks.py."""
 
+    stamp: float = -math.inf  # of the last message, as it was written
+    arrival: float = 0.0
     offset: float = 0.0  # its stamps less the stream's time
-    wrong: int = 0  # how many messages in a row have shown that
+    wrong: int = 0  # how many messages in a row have had their stamps replaced
     faulty: bool = False
-    arrival: float = 0.0  # of the last message
+    stopped: bool = False
     run: LateRun | None = None
     misled: float = -math.inf  # when a run last came to nothing
-    stuck: float | None = None  # the stamp that it has stopped at
-
-
-class Rhythm(Struct, array_like=True, gc=False):
-    """How often a sensor reports. See intervals.py."""
-
-    interval: float = (
-        0.0  # a regular feed's interval, or an irregular one's longer gaps; 0 at first
-    )
-    count: int = 0
-    mean: float = 0.0
-    variance: float = 0.0
-    pause: float = 0.0  # the last gap that was longer than the reports before it had gone on
-    pauses: int = 0  # how many such gaps have come in a row
-    resumed: float = 0.0
 
 
 class SensorState(Struct, omit_defaults=True, gc=False):
     """See faults.py. Its times are those of `listened`."""
 
     misses: int = 0  # by how many the values that no state expects are in the lead
-    value: Any = None  # the latest, with when it was first given and how often since
-    since: float = 0.0
-    repeats: int = 0
+    mended: float | None = None  # since when a held value that is expected has stood against them
+    value: Any = None  # the latest, for how long it had then been repeated, and when that was
+    lasted: float = 0.0
+    repeated: float = 0.0
+    gaps: list[float] = []  # between its latest reports
     heard: float | None = None  # its last value, if the gap since is a fair sample
-    missed: float = math.inf  # when it will have missed two reports
-    due: float | None = None  # when it will be silent. None after a break: the count starts anew
-    rhythm: Rhythm | None = None
+    since: float | None = None  # from when its silence counts. None: from the next look at it
+    excused: bool = False  # whether that has been put off already, since its last value
+    down: bool = False  # a held sensor has said so
+    missed: float = math.inf  # until when there is no need to look
 
 
 class AlertState(Struct, array_like=True, gc=False):
@@ -99,15 +90,17 @@ class AlertState(Struct, array_like=True, gc=False):
     since: float
     raised: bool = False
     acknowledged: bool = False
-    causes: list[str] = []  # the sensors that raised it
-    # The sensors not heard since its risk fell. If it was dismissed, those that may raise it again.
-    waiting: list[str] | None = None
+    causes: list[str] | None = None  # the sensors that raised it; None if that is not known
+    low_since: float | None = None  # when its risk fell, if it is raised
+    heard: list[str] = []  # the sensors that have shown recovery since then
+    dismissed: bool = False  # it was cleared by hand, and needs new evidence to be raised again
 
 
 class AlertMemory(Struct, omit_defaults=True, gc=False):
     """What alerts remember of a stream's past. See online/evidence.py."""
 
     values: dict[str, list[Any]] = {}  # each sensor's latest, oldest first
+    lost: list[str] = []  # the sensors that have gone missing or silent since their latest
     sampled: float = 0.0  # when held values were last added to those
     best: str = ""  # the likeliest state, and for how many results it has been
     lasted: int = 0
@@ -157,11 +150,12 @@ class StreamState(Struct, omit_defaults=True, gc=False):
     clocks: dict[str, DeviceClock] | None = None
     latency: float | None = None  # a live stream's least delay. None for a log played back
     arrival: float = 0.0  # of the last reading that had its clock checked
-    shut_out: tuple[float, float] | None = None  # about the last stamp before a reset, and its time
+    advanced: float = 0.0  # likewise, of the last that moved the stream's time on
+    shut_out: float | None = None  # an earlier stamp is from before a reset
     host: HostTime | None = None  # as far as the stream has been told
     skew: float = 0.0  # the steps of the machine's clock that the stream has not followed
     unheard: float = 0.0  # what `listened` leaves out
-    resumed: float = 0.0  # when the last outage ended
+    lag: float = 0.0  # how far outages have left the daemon behind with this stream
 
 
 def raised(state: StreamState) -> dict[str, AlertState]:

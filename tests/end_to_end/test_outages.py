@@ -57,6 +57,20 @@ def test_downtime_makes_nothing_stale_and_ends_no_hold(how, mosquitto, tmp_path)
         until(lambda: events(client) == [("stale", "raised")])  # the sensor did die meanwhile
 
 
+def test_a_broker_that_hangs_makes_nothing_stale(mosquitto, tmp_path):
+    config = write_config(tmp_path, {"m": PATIENT | {"stale_after": 3}})
+    with Client(mosquitto.port) as client, Daemon(config, mosquitto.url, tmp_path):
+        feed(client, 0.5, hr=70)
+        client.expect(OUT, 5)
+        mosquitto.process.send_signal(signal.SIGSTOP)
+        time.sleep(6)
+        mosquitto.process.send_signal(signal.SIGCONT)
+        time.sleep(0.5)
+        feed(client, 1, hr=70)
+        client.expect(OUT, 15)
+        assert events(client) == []
+
+
 @pytest.mark.parametrize(("step", "stamped"), [(-3600, True), (3600, True), (-3600, False)])
 def test_timers_run_on_through_a_step_of_the_machines_clock(step, stamped, mosquitto, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(STEPPING)

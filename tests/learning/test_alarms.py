@@ -26,6 +26,17 @@ def test_an_alert_on_a_name_that_only_sorting_would_give_is_refused(alert):
         pipe(alerts={"leak": alert}).fit(DATA)
 
 
+def test_a_first_state_or_a_sensor_that_hardly_differs_is_no_anchor():
+    alerts, heat = {"leak": {"when": "leaking"}}, {"type": "gaussian", "mean": [36.9, 37]}
+    sensors = {"bar": {"type": "gaussian"}, "heat": heat}
+    for draft in (
+        pipe(alerts=alerts, prior=[1, 0]),
+        cases.model(states=["tight", "leaking"], sensors=sensors, alerts=alerts),
+    ):
+        with pytest.raises(ConfigError, match="could swap"):
+            draft.fit(DATA | {"heat": np.resize([36.5, 37, 37.5], 2000)})
+
+
 def test_rough_means_or_labels_anchor_it_and_a_limit_needs_neither():
     alerts = {"leak": {"when": "leaking"}}
     for fitted in (

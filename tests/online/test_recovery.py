@@ -6,6 +6,7 @@ from pydantic import ValidationError
 from streamfilter.common.errors import SpecError
 from streamfilter.stream.inputs import Kind
 from tests.online.rig import NOW, Rig
+from tests.robot.floors import POSTS, sightings
 from tests.support import hmm
 
 HEAT = {"type": "gaussian", "mean": [40, 80], "sd": [6, 6], "outliers": 0.02, "missing": [-1]}
@@ -129,11 +130,11 @@ def limited(sensor=None, **alert):
 
 def test_a_limit_goes_by_the_latest_value_whatever_the_belief():
     rig = limited({"unexplained": "off"}, **{"for": 3})
-    for heat in (60, 900, 900, 40, 900, 900, -1, None, 900, 61, 60):
+    for heat in (60, 900, 900, 40, 900, 900, -1, None, 900, 61, 40):
         rig.send(1, heat=heat, noise=1)
         rig.restart()
     assert [(a.event, a.ts - NOW, a.cause) for a in rig.alerts] == [
-        ("raised", 8, {"heat": 1.0}),
+        ("raised", 9, {"heat": 1.0}),
         ("cleared", 11, None),
     ]
     assert {each.state for each in rig.results[:9]} == {"fine"}
@@ -152,6 +153,7 @@ def test_a_late_value_is_not_the_latest():
     [
         ({"censor": {"below": 30}}, {"under": 30}, [31, "LOW"]),
         ({"transform": ["log"]}, {"under": 5, "over": 60}, [59, 61]),
+        ({"transform": ["abs", "log"]}, {"over": 60}, [-59, -61]),
         ({"transform": ["diff"]}, {"under": -5}, [900, 898, 890]),
         ({"hold": {"for": 5, "then": 0}}, {"under": 5}, [40, *[None] * 6]),
     ],
@@ -206,3 +208,100 @@ def test_mistakes_are_named(name, alert, complaint):
     lid = {"type": "categorical", "values": [0, 1], "probs": [[0.5, 0.5]] * 2}
     with pytest.raises((SpecError, ValidationError), match=complaint):
         hmm(**PUMP | {"sensors": {"heat": HEAT, "lid": lid}, "alerts": {name: alert}})
+
+
+def test_acknowledging_does_not_clear_what_another_sensor_now_keeps_up():
+    rig = overheated(dwell=["1h", "9d"])
+    feed(rig, 60, noise=2.5)
+    assert "failing" in rig.command("ack").alerts
+
+
+def test_another_sensor_can_raise_what_was_dismissed():
+    rig = overheated(dwell=["1h", "9d"])
+    feed(rig, 60, noise=1.5)
+    rig.command("ack")
+    feed(rig, 3, noise=2.5)
+    assert clinical(rig) == [RAISED, CLEARED, RAISED]
+
+
+def test_a_sensor_that_had_no_part_in_it_blocks_only_by_getting_worse():
+    for noise, events in [(-5, [RAISED, CLEARED]), (9, [RAISED])]:
+        rig = overheated(sensors={"heat": HEAT, "noise": NOISE | {"outliers": 0.1}})
+        feed(rig, 10, heat=80, noise=noise)
+        feed(rig, 30, heat=40, noise=noise)
+        assert clinical(rig) == events
+
+
+@pytest.mark.parametrize(
+    ("sensor", "alarming", "worse"),
+    [
+        (
+            {"type": "multivariate_gaussian", "mean": [[140], [60]], "cov": [[[2500]], [[64]]]},
+            [58],
+            [30],
+        ),
+        (
+            {"type": "gaussian_mixture", "weights": [[0.5, 0.5], [1]], "mean": [[0, 30], [60]]}
+            | {"sd": [[1, 1], [1]]},
+            60,
+            15,
+        ),
+    ],
+)
+def test_values_that_only_seem_healthy_clear_nothing_in_any_family(sensor, alarming, worse):
+    rig = Rig(PUMP, sensors={"heat": sensor})
+    feed(rig, 20, heat=alarming)
+    feed(rig, 20, heat=worse)
+    assert (rig.results[-1].state, clinical(rig)) == ("fine", [RAISED])
+
+
+def test_an_alert_whose_cause_was_not_stored_waits_for_every_sensor():
+    rig = overheated()
+    rig.bank.streams["s"].alarms["failing"].causes = rig.bank.streams["s"].memory = None
+    feed(rig, 25, noise=1)
+    assert clinical(rig) == [RAISED]
+
+
+def test_a_robot_that_leaves_a_zone_clears_its_alert():
+    grid = {"bounds": [0, 0, 6, 6], "cell": 0.25, "headings": 24, "zones": {"west": [0, 0, 3, 6]}}
+    sensors = {"post": {"type": "landmark", "positions": POSTS}}
+    rig = Rig({"grid": grid, "sensors": sensors, "alerts": {"failing": {"when": "west"}}})
+    for step in range(16):
+        rig.send(0.5, v=0.5, w=0, post=sightings(1 + step / 4, 3, 0))
+    assert (rig.events, rig.alerts[0].cause) == ([RAISED, CLEARED], {"post": 1.0})
+
+
+def test_a_limit_is_not_cleared_by_an_error_code_nor_over_and_over_at_its_edge():
+    rig = limited(**{"for": 3})
+    feed(rig, 5, heat=70)
+    feed(rig, 5, heat=-999)
+    for heat in [59, 61, 61, 61, 61] * 9:
+        rig.send(1, heat=heat)
+    assert clinical(rig) == [RAISED]
+    feed(rig, 4, heat=59)
+    assert clinical(rig) == [RAISED, CLEARED]
+
+
+def test_a_limit_does_not_fall_due_on_the_last_value_of_a_probe_that_came_off():
+    rig = limited(**{"for": 10})
+    rig.send(heat=70)
+    feed(rig, 60, heat=-1, noise=1)
+    assert clinical(rig) == []
+
+
+def test_a_limit_that_was_dismissed_stays_so_through_a_stale_spell():
+    rig = limited()
+    feed(rig, 5, heat=70, noise=1)
+    rig.wait(60)
+    rig.command("ack")
+    rig.wait(600)
+    feed(rig, 60, noise=1)
+    assert clinical(rig) == [RAISED, CLEARED]
+
+
+def test_a_new_stay_ends_the_last_event_whatever_its_values():
+    sensors = {"heat": HEAT | {"outliers": 0}}
+    rig = Rig(PUMP, sensors=sensors, alerts={"failing": {"when": "fine", "after": "failing"}})
+    for heat in (80, 40, 150, 40):
+        feed(rig, 20, heat=heat)
+    assert clinical(rig) == [RAISED, CLEARED, RAISED]

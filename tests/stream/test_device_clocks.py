@@ -128,7 +128,7 @@ def test_regular_uploads_of_history_are_put_in_their_place():
     assert_same_beliefs(rig.results[-1], in_order(rig, [{"ts": NOW, "pulse": 70}, *readings]))
 
 
-@pytest.mark.parametrize(("clock", "delay"), [(None, 8), ("1h", 900)])
+@pytest.mark.parametrize(("clock", "delay"), [(None, 25), ("1h", 900)])
 def test_a_sensor_that_is_steadily_late_within_its_tolerance_is_believed(clock, delay):
     keys = TWO | {"sensors": TWO["sensors"] | {"hr": HR | {"clock": clock}}, "buffer": 500}
     rig, readings = Rig(keys), []
@@ -224,3 +224,66 @@ def test_a_held_value_may_switch_back_within_one_stamp():
     rig = Rig(PATIENT, sensors={"hr": HR | {"hold": True}}, period=1)
     rig.take(Kind.READING, [{"ts": NOW, "hr": hr} for hr in (140, 70, 140, 140)])
     assert [each.state for each in rig.results] == ["ill", "well", "ill"]
+
+
+@pytest.mark.parametrize("burst", [3, 30])
+def test_a_slow_clock_behind_a_gateway_that_batches_is_found(burst):
+    rig = Rig(TWO)
+    for second in range(1, 10 * burst + 1):
+        rig.send(NOW + second - rig.now, pulse=70)
+        for ago in range(burst - 1, -1, -1) if second % burst == 0 else ():
+            rig.send(0.01, ago=3600 + ago, hr=150 if second > 6 * burst else 70)
+    assert rig.events == [CLOCK, FAST]
+    assert (len(rig.errors), len({each.epoch for each in rig.results})) == (burst, 1)
+
+
+def test_a_fast_clock_that_sends_its_queue_keeps_its_offset():
+    rig = Rig(PATIENT)
+    for _ in range(5):
+        rig.send(1, ago=-60, hr=70)
+    rig.wait(120)
+    for ago in range(119, -1, -1):
+        assert rig.send(0.001, ago=ago - 60, hr=70).ts == pytest.approx(rig.now - ago)
+    assert rig.events == [CLOCK]
+
+
+@pytest.mark.parametrize("age", [0, 400 * DAY])
+def test_stamps_to_the_minute_on_a_fast_feed_raise_nothing_false(age):
+    rig = Rig(PATIENT, stale_after=20, alerts={"fast": {"when": "ill", "for": 5}})
+    for second in range(200):
+        rig.wait(1)
+        hr = (140 if second >= 140 else 70) + second % 4
+        rig.take(Kind.READING, {"ts": NOW - age + second // 60 * 60, "hr": hr})
+        assert rig.events == [FAST] * (second >= 145)
+
+
+@pytest.mark.parametrize(("behind", "events"), [(3600, [CLOCK, FAST]), (240, [CLOCK])])
+def test_a_slow_device_that_joins_after_a_reset_does_not_go_unnoticed(behind, events):
+    rig = Rig(TWO)
+    rig.send(pulse=70)
+    rig.wait(7200)
+    rig.command("reset")
+    for _ in range(70):
+        rig.send(1, pulse=70)
+        rig.send(ago=behind, hr=150)
+    assert sorted(rig.events) == sorted(events)
+
+
+def test_a_short_outage_does_not_let_the_earlier_patient_in():
+    rig = Rig(WATCHED)
+    rig.send(hr=70)
+    rig.wait(30)
+    rig.outage(2.5)
+    rig.command("reset")
+    assert rig.send(ago=10, hr=150) is None
+
+
+def test_the_daemons_own_lag_is_not_blamed_on_a_device():
+    rig = Rig(WATCHED)
+    for second in range(1200):
+        rig.wait(1)
+        lag = min(second / 10, 90)
+        if 0 < second <= 900 and second % 20 == 0:
+            rig.take(Kind.OUTAGE, {"seconds": 2, "ago": 0})
+        rig.send(ago=lag, hr=70)
+    assert rig.events == []

@@ -29,35 +29,31 @@ def times(rig, name):
     return [round(alert.ts - NOW, 2) for alert in rig.alerts if alert.alert == name]
 
 
-def mixture_cdf(x):
-    return (stats.norm.cdf(x, MEANS, SDS) * np.array(WEIGHTS)).sum(axis=1)
-
-
 TAILS = {
     "gaussian": lambda x: stats.norm.sf(abs(x - np.array([0, 3])) / [1, 2]),
     "student_t": lambda x: stats.t.sf(abs(x - np.array([0, 4])) / [1, 2], [3, 5]),
-    "gaussian_mixture": lambda x: np.minimum(mixture_cdf(x), 1 - mixture_cdf(x)),
+    "gaussian_mixture": lambda x: stats.norm.sf(abs(x - np.array(MEANS)) / SDS) * WEIGHTS,
     "poisson": lambda x: np.minimum(stats.poisson.cdf(x, [2, 9]), stats.poisson.sf(x - 1, [2, 9])),
 }
 
 
 @pytest.mark.parametrize("family", TAILS)
 def test_a_number_is_expected_where_its_tail_in_some_state_is_a_thousandth(family):
-    [is_expected] = two_states(example(family, outliers=0.2)).value_tests
+    is_expected = two_states(example(family, outliers=0.2)).channels[0].value_test
     for value in range(40) if family == "poisson" else np.arange(-15, 25, 0.03):
         assert is_expected(value) == (TAILS[family](value).max() >= 1e-3), value
 
 
 @pytest.mark.parametrize("rate", [0, 1e-4, 0.01, 7, 500])
 def test_counts_are_expected_by_their_exact_tails(rate):
-    [is_expected] = two_states({"type": "poisson", "rate": [rate, rate]}).value_tests
+    is_expected = two_states({"type": "poisson", "rate": [rate, rate]}).channels[0].value_test
     for count in range(700):
         tail = min(stats.poisson.cdf(count, rate), stats.poisson.sf(count - 1, rate))
         assert is_expected(count) == (tail >= 1e-3), count
 
 
 def test_a_vector_is_expected_by_its_distance_in_the_numbers_that_it_has():
-    [is_expected] = two_states(example("multivariate_gaussian")).value_tests
+    is_expected = two_states(example("multivariate_gaussian")).channels[0].value_test
     for value in np.random.default_rng(0).normal(1, 3, (300, 2)):
         offsets = value - np.array([[0, 0], [3, 1]])
         far = [each @ np.linalg.solve(cov, each) for each, cov in zip(offsets, COV)]
@@ -72,7 +68,7 @@ def test_a_vector_is_expected_by_its_distance_in_the_numbers_that_it_has():
 )
 def test_a_censored_value_stands_for_its_whole_tail(censor, value, expected):
     model = two_states(example("gaussian", censor=censor))
-    assert model.value_tests[0](model.channels[0].parse(value)) == expected
+    assert model.channels[0].value_test(model.channels[0].parse(value)) == expected
 
 
 @pytest.mark.parametrize(
@@ -210,10 +206,12 @@ def test_a_stream_that_dies_whole_is_one_alert_and_its_sensors_get_time_to_retur
 
 def test_a_probe_that_keeps_coming_off_is_found_as_quickly_each_time():
     rig = pair()
+    rig.send(hr=70)
     for _ in range(4):
-        feed(rig, 200, hr=70, pulse=70)
-        feed(rig, 100, pulse=70)
-    assert times(rig, "hr:silent")[::2] == [220, 520, 820, 1120]
+        feed(rig, 200, pulse=70)
+        feed(rig, 100, hr=70, pulse=70)
+    feed(rig, 30, pulse=70)
+    assert times(rig, "hr:silent")[::2] == [320, 620, 920, 1220]
 
 
 def test_reporting_in_bursts_is_learnt():
@@ -222,7 +220,7 @@ def test_reporting_in_bursts_is_learnt():
         feed(rig, 6, hr=70, pulse=70)
         feed(rig, 100, pulse=70)
     assert len(times(rig, "hr:silent")) == 4
-    feed(rig, 300, pulse=70)
+    feed(rig, 1000, pulse=70)
     assert rig.events[-1] == ("hr:silent", "raised")
 
 
@@ -306,3 +304,31 @@ def test_a_word_that_one_sensor_can_use_is_missing_for_another():
     assert (rig.errors, rig.events, rig.results[-1].state) == ([], [], "ill")
     rig.send(1, hr="Tall")
     assert [error.kind for error in rig.errors] == ["bad_value"]
+
+
+def test_sensors_that_die_are_named_though_the_last_one_is_too_slow_to_keep_the_stream_fresh():
+    rig = pair()
+    feed(rig, 9, hr=70)
+    for _ in range(3):
+        rig.send(60, pulse=70)
+    assert times(rig, "hr:silent") == [129]
+
+
+def test_a_held_value_that_is_expected_ends_the_fault_by_standing():
+    rig = Rig(STEPS, period=1, sensors={"x": example("gaussian", hold=True)})
+    feed(rig, 9, x=60)
+    rig.send(1, x=1)
+    rig.wait(600)
+    assert times(rig, "x:unexplained") == [8, 18]
+
+
+def test_a_gap_is_no_repetition():
+    rig = Rig(PATIENT, sensors={"hr": HR | {"frozen_after": 600}})
+    for after in (1, 1, 3600, 1):
+        rig.send(after, hr=70)
+    assert rig.events == []
+
+
+def test_true_is_no_duration():
+    with pytest.raises(ValueError, match="cannot be `true`"):
+        pair(hr={"frozen_after": True})

@@ -168,3 +168,30 @@ def test_coming_online_ends_staleness_and_a_value_that_expires_brings_it_back():
     rig.take(Kind.AVAILABILITY, {"hr": True})
     rig.wait(500)
     assert [ts for *_, ts in told(rig)] == [10, 50, 100]
+
+
+def test_an_outage_does_not_revive_a_held_value_for_another_sensors_backlog():
+    sensors = {"hr": HR | {"hold": {"for": 120, "then": 70}}, "pulse": WEAK | {"mean": [0, 0]}}
+    rig = Rig(PATIENT, period=60, sensors=sensors)
+    rig.send(hr=140)
+    rig.wait(1200)
+    rig.outage(3600)
+    for ago in range(3540, 0, -60):
+        assert rig.take(Kind.BACKLOG, {"ts": rig.now - ago, "pulse": 0}).filtered["ill"] < 0.1
+
+
+@pytest.mark.parametrize("kind", [Kind.READING, Kind.RETAINED])
+def test_a_hold_outlasts_an_outage_on_a_stream_whose_one_stamp_was_old(kind):
+    rig = Rig(PLUG, stale_after=None, sensors={"hr": HR | {"hold": {"for": 60, "then": 140}}})
+    rig.take(kind, {"ts": NOW - 15, "hr": 70})
+    rig.outage(3600)
+    assert rig.wait(31)[0].state == "well"
+
+
+def test_an_older_retained_value_is_known_after_the_newer_has_left_the_buffer():
+    rig = Rig(PLUG, sensors=PLUG["sensors"] | {"pulse": HR})
+    rig.send(hr=70)
+    feed(rig, 99, pulse=70)
+    rig.outage(60)
+    assert rig.take(Kind.RETAINED, {"ts": NOW - 60, "hr": 140}) is None
+    assert rig.take(Kind.RETAINED, {"ts": rig.now - 30, "hr": 140})

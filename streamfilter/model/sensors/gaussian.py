@@ -68,7 +68,7 @@ def normal_scorer(mean: Array, sd: Array, log_weight: Array | float = 0.0) -> Sc
     return partial(add_gaussian, np.array([mean, 1 / sd, log_peak]))
 
 
-def normal_log_tail(mean: Array, sd: Array, side: int, limit: float | Array) -> Array:
+def normal_log_tail(mean: Array, sd: Array, side: int, limit: float) -> Array:
     from scipy.special import log_ndtr
 
     return np.asarray(log_ndtr(side * (mean - limit) / sd))

@@ -1,6 +1,7 @@
 """A number with several modes in each state: a weighted sum of Gaussians."""
 
 from collections.abc import Iterable
+from statistics import NormalDist
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -13,17 +14,15 @@ from streamfilter.kernels.densities import add_mixed
 from streamfilter.model.sensor import TAIL, Scorer
 from streamfilter.model.sensors.estimates import LEAST_PROBABILITY, shares, weighted_quantiles
 from streamfilter.model.sensors.gaussian import (
-    TAIL_SDS,
     normal_estimate,
     normal_log_tail,
     normal_scorer,
 )
 from streamfilter.model.sensors.learnable import Parameters
-from streamfilter.model.sensors.numeric import ABOVE, BELOW, Scalar, Spread
+from streamfilter.model.sensors.numeric import Scalar, Spread
 from streamfilter.model.transition import Transition
 
 MOST_COMPONENTS = 64
-_BISECTIONS = 50
 
 
 class Mixture(Scalar):
@@ -78,18 +77,11 @@ class Mixture(Scalar):
         return np.asarray(np.logaddexp.reduce(tails, axis=0))
 
     def quantiles(self, space: Transition) -> tuple[Array, Array]:
-        weights, mean, sd = self.tables(space)
-
-        def edge(side: int) -> Array:
-            inner, outer = ((mean + way * 2 * TAIL_SDS * sd) * way for way in (-side, side))
-            inner, outer = -side * inner.max(axis=0), side * outer.max(axis=0)
-            for _ in range(_BISECTIONS):
-                middle = (inner + outer) / 2
-                tail = (weights * np.exp(normal_log_tail(mean, sd, side, middle))).sum(axis=0)
-                inner, outer = np.where(tail >= TAIL, (middle, outer), (inner, middle))
-            return np.asarray(inner)
-
-        return edge(BELOW), edge(ABOVE)
+        """Each component has its own, so that the valleys between them are not expected."""
+        weights, mean, sd = self.tables(space).reshape(3, -1)
+        used = weights > 2 * TAIL
+        reach = sd[used] * [NormalDist().inv_cdf(1 - TAIL / each) for each in weights[used]]
+        return mean[used] - reach, mean[used] + reach
 
     def draw(self, space: Transition, states: Indices, rng: np.random.Generator) -> Array:
         weights, mean, sd = self.tables(space)

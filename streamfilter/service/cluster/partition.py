@@ -166,7 +166,7 @@ class Partition:
         self._current = now - horizon < (
             rekey.CURRENT_SECONDS if self._current else rekey.NEWS_SECONDS
         )
-        return now if self._current else horizon
+        return max(now, horizon) if self._current else horizon
 
     def _process(
         self, inputs: list[Input], receipt: bytes, busy: bool, clock: float

@@ -86,7 +86,7 @@ const FAULTS = {
 
 function alertStatus(name, { risks }) {
   const risk = risks?.[name];
-  return risk === undefined ? FAULTS[name.split(":").pop()] ?? "" : `Its probability is now ${percent(risk)}.`;
+  return risk === undefined ? FAULTS[name.split(":").pop()] ?? "" : `Its risk is now ${percent(risk)}.`;
 }
 
 function alertNotices({ result, heard }, acknowledge) {
