@@ -263,14 +263,21 @@ class Holds:
         record = cursor.held.get(self._keys[place])
         return record and record[VALUE]
 
-    def lapses(self, cursor: Cursor, place: int) -> float:
-        """Return when a sensor's silence stops standing for a value."""
+    def lapses(self, cursor: Cursor, place: int, grace: float) -> float:
+        """Return when a sensor's silence stops standing for a value.
+
+        One that has come back has `grace` seconds in which to give a value.
+        """
         sensor, record = self.places.index(place), cursor.held.get(self._keys[place])
         if self.is_down(cursor, place):
             return -math.inf
-        if record is None or self.params.then[sensor] is not None:
+        if self.params.then[sensor] is not None:
             return math.inf
-        return float(record[REPORTED] + self.params.lasts[sensor])
+        if record is None:
+            return -math.inf
+        return float(
+            record[REPORTED] + (grace if record[VALUE] is None else self.params.lasts[sensor])
+        )
 
     def is_down(self, cursor: Cursor, place: int) -> bool:
         record = cursor.held.get(self._keys[place])

@@ -209,7 +209,8 @@ class Channel:
     ) -> list[Any]:
         for place, step in reversed(list(enumerate(self._transform))):
             if step == "log":
-                values = np.exp(values.clip(-700, 700))
+                # A long walk wraps round at the cost of one glitch. Clipped, it would freeze.
+                values = np.exp(np.where(abs(values) < 700, values, (values + 700) % 1400 - 700))
             elif step == "diff":
                 values = memory.get((self.name, place), 0) + values.cumsum(axis=0)
                 memory[self.name, place] = values[-1]

@@ -70,8 +70,11 @@ class Alerts:
                         self._tell(request, name, "cleared", risk)
                 elif risk >= self._above[name] and not stale:
                     self._consider(request, memory, alarms, name, risk)
-                elif alarm and request.may & TIME and not (stale and alarm.dismissed):
-                    del alarms[name]
+                elif alarm and request.may & TIME:
+                    # An error code says nothing of whether a limit is still passed.
+                    unknown = not stale and self._evidence.has_flipped(memory, name)
+                    if not (unknown or (stale and alarm.dismissed)):
+                        del alarms[name]
         state.alarms = alarms or None
         return risks
 
@@ -100,12 +103,8 @@ class Alerts:
         risk: float,
     ) -> None:
         """Start the clock on an alert whose condition holds, and raise it when that has run."""
-        spec, alarm, ts, limit = (
-            self._specs[name],
-            alarms.get(name),
-            request.ts,
-            self._limits.get(name),
-        )
+        spec, alarm, limit = self._specs[name], alarms.get(name), self._limits.get(name)
+        ts = request.ts if self._model.clock.timed else memory.newest
         if alarm and alarm.dismissed:
             gone = all(each in memory.lost for each in alarm.causes or ())
             if gone and (limit or not self._recovery.has_new_evidence(memory, name)):
@@ -172,7 +171,7 @@ class Alerts:
                 alarm.since += seconds
             alarm.low_since = alarm.low_since and alarm.low_since + seconds
         if state.memory:
-            state.memory.sampled += seconds
+            state.memory.newest += seconds
 
     def drop(self, state: StreamState, now: float, reason: str, keep: bool = False) -> None:
         """Clear a stream's alerts for a reason, or with `keep` those no longer configured."""

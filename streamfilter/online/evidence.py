@@ -12,6 +12,7 @@ from streamfilter.model.hmm import Hmm
 from streamfilter.model.sensor import Channel, log_likelihoods
 from streamfilter.model.sensors.numeric import ABOVE, BELOW, Numeric, Scalar
 from streamfilter.model.spec import Limit
+from streamfilter.model.stamps import FUTURE_SECONDS
 from streamfilter.stream.results import Distribution
 from streamfilter.stream.sink import Request
 from streamfilter.stream.state import AlertMemory
@@ -87,7 +88,8 @@ class Evidence:
         memory.best = best
         if (held := request.held) is not None:
             self._note_held(memory, held, request)
-        memory.sampled = request.ts
+        if not memory.newest - FUTURE_SECONDS < request.ts < memory.newest:
+            memory.newest = request.ts
         for (name, most), value in zip(self._kept, request.values or ()):
             if value is None:
                 continue
@@ -107,7 +109,7 @@ class Evidence:
         """A held value counts as often as the belief has counted it. So does `then`."""
         assert self._holds
         every = self._holds.params.every
-        samples = min(int(request.ts // every - memory.sampled // every), VALUES_KEPT)
+        samples = min(int(request.ts // every - memory.newest // every), VALUES_KEPT)
         for place in self._holds.places:
             channel, value = self._model.channels[place], held[place]
             reported = request.values and request.values[place] is not None
@@ -136,6 +138,10 @@ class Evidence:
                 value = limit.value(values) if limit.steps else values[-1]
                 if value == value:
                     risks[alert] = 0.0 if limit.low <= value <= limit.high else 1.0
+
+    def has_flipped(self, memory: AlertMemory, alert: str) -> bool:
+        limit = self.limits.get(alert)
+        return bool(limit and limit.has_flipped(memory.values[limit.sensor]))
 
     def weights(self, memory: AlertMemory, alert: str) -> dict[str, float]:
         """Return each sensor's evidence for an alert, against the state that the stream came from.

@@ -27,7 +27,7 @@ class Recovery:
             lasted = request.ts >= alarm.low_since + (self._specs[name].lasting or 0.0)
             if limit.sensor in evidence.speaking(request):
                 values = memory.values[limit.sensor]
-                if limit.has_flipped(values):
+                if limit.has_flipped(values) or f"{limit.sensor}:frozen" in request.faults:
                     alarm.low_since = None
                     return False
                 alarm.heard = [limit.sensor] * (lasted or limit.is_well_within(values))

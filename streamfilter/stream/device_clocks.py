@@ -52,6 +52,7 @@ class DeviceClocks:
         self._patient, self._backfill = clock.jump_after, clock.backfill_after
         stated = {name: sensor.clock for name, sensor in model.spec.sensors.items()}
         self._stated = {name: each for name, each in stated.items() if isinstance(each, float)}
+        self._buffer = model.buffer
         self._least = min([self._backfill, *self._stated.values()])
 
     def correct(
@@ -164,7 +165,11 @@ class DeviceClocks:
             may_be_mended = not (arrival.queued or arrival.in_burst)
         else:
             lapsed, may_be_mended = moved > now + ON_TIME_SECONDS, not arrival.queued
-        mended = may_be_mended and on_time(stamp) and abs(stamp - present) < abs(moved - present)
+        # A reading from before a reset looks on time if its clock is fast by as much as it is late.
+        if state.shut_out is not None and 0 < state.shut_out - moved < FUTURE_SECONDS:
+            may_be_mended = False
+        right = now - (state.latency or 0.0)
+        mended = may_be_mended and on_time(stamp) and abs(stamp - right) < abs(moved - right)
         if old.offset and (lapsed or mended):
             clock.offset, clock.run, clock.faulty = 0.0, None, False
         if clock.offset >= 0 and stamp - clock.offset > now + AHEAD_SECONDS:
@@ -236,7 +241,8 @@ class DeviceClocks:
         if arrival.stated:
             return behind > arrival.stated
         far = state.cursor.ts - ts > OVERTAKEN_SECONDS
-        return far or run.set_back or bool(self._reorder.refusal(state, ts))
+        outgrown = state.cursor.entries > self._buffer and self._reorder.refusal(state, ts)
+        return far or run.set_back or bool(outgrown)
 
     def _move(
         self, state: StreamState, reading: Reading, clock: DeviceClock, arrival: Arrival

@@ -69,6 +69,8 @@ class Epochs:
         state = self._succeed(old, name, now, op, belief)
         if self._model.spec.stale_after:
             state.pace = StreamTime(0.0, now, now)
+        if old and op == "set":  # the same sensors go on watching the same thing
+            faults_of(self._model).carry_over(old, state)
         if state.clocks:  # the next reading raises the fault again
             clocks, wrong = state.clocks.items(), FAULT_MESSAGES - 1
             state.clocks = {

@@ -56,6 +56,7 @@ def _set(state: StreamState, watch: SensorWatch, kind: str, present: bool) -> No
 class Faults:
     def __init__(self, model: Hmm) -> None:
         self._holds, self._names = model.holds, model.faults
+        self._grace = model.spec.stale_after or 0.0
         self._watches = [SensorWatch(model, place) for place in range(len(model.channels))]
         self._timed = [watch for watch in self._watches if watch.silent_after or watch.held]
 
@@ -122,7 +123,8 @@ class Faults:
     ) -> None:
         gap = now - record.heard if fresh and record.heard is not None else 0.0
         if gap > SAME_MESSAGE:
-            record.gaps.append(gap)
+            was_silent = state.faults and watch.alerts["silent"] in state.faults
+            record.gaps.append(-gap if was_silent else gap)
             if len(record.gaps) > GAPS_KEPT:
                 del record.gaps[0]
         record.heard, record.since = now if fresh else None, now
@@ -215,13 +217,23 @@ class Faults:
             if restart and not record.excused:
                 record.since, record.missed, record.excused = None, -math.inf, True
 
+    def carry_over(self, old: StreamState, state: StreamState) -> None:
+        """Give a new epoch the sensors' habits, but none of their faults."""
+        records = (old.sensors or {}).items()
+        state.sensors = {n: SensorState(gaps=each.gaps) for n, each in records if each.gaps} or None
+        self.interrupt(state, restart=True)
+
     # What others ask
 
     def vouching(self, state: StreamState) -> dict[str, float]:
         """Return the held sensors that are online, with when each stops speaking by silence."""
         holds, online = self._holds, state.online or ()
         watches = (each for each in self._watches if each.held and each.name in online)
-        return {each.name: holds.lapses(state.cursor, each.place) for each in watches if holds}
+        return {
+            each.name: holds.lapses(state.cursor, each.place, self._grace)
+            for each in watches
+            if holds
+        }
 
     def raised(self, state: StreamState) -> list[str]:
         """Return the stream's faults by their names as alerts, each sensor's gravest first."""

@@ -5,13 +5,18 @@ LEAST_GAPS, MANY_GAPS, GAPS_KEPT = 3, 8, 32
 
 
 def usual_interval(gaps: list[float]) -> float:
-    """Return a regular feed's interval, more for an irregular one, or 0 if it is not known."""
-    if (count := len(gaps)) < LEAST_GAPS:
-        return 0.0
+    """Return a regular feed's interval, more for an irregular one, or 0 if it is not known.
+
+    A gap in which the sensor was found silent is given as a negative number.
+    """
     rising = sorted(gaps)
-    # One long gap is a probe that came off, and must not slow the next alarm. Two are a habit.
+    pauses = sum(gap < 0 for gap in rising)
+    # A probe that came off must not slow the next alarm. But some sensors report in bursts.
+    habit = -rising[pauses // 2] if pauses >= LEAST_GAPS else 0.0
+    if (count := len(rising := rising[pauses:])) < LEAST_GAPS:
+        return habit
     long, short = (
         (rising[-2], rising[count // 2]) if count >= MANY_GAPS else (rising[-1], rising[0])
     )
     # The fewer the gaps, the further the next may lie beyond them.
-    return long + (1 + 32 / count) * (long - short)
+    return max(habit, long + (1 + 32 / count) * (long - short))

@@ -101,7 +101,7 @@ class AlertMemory(Struct, omit_defaults=True, gc=False):
 
     values: dict[str, list[Any]] = {}  # each sensor's latest, oldest first
     lost: list[str] = []  # the sensors that have gone missing or silent since their latest
-    sampled: float = 0.0  # when held values were last added to those
+    newest: float = 0.0  # the time of the latest result, which a slower sensor does not turn back
     best: str = ""  # the likeliest state, and for how many results it has been
     lasted: int = 0
     origins: dict[str, str] = {}  # by alert: the last calm state that the stream settled in

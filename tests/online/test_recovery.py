@@ -305,3 +305,27 @@ def test_a_new_stay_ends_the_last_event_whatever_its_values():
     for heat in (80, 40, 150, 40):
         feed(rig, 20, heat=heat)
     assert clinical(rig) == [RAISED, CLEARED, RAISED]
+
+
+def test_an_error_code_that_recurs_does_not_hide_a_limit():
+    rig = limited(**{"for": 30})
+    for second in range(40):
+        rig.send(1, heat=-999 if second % 20 == 9 else 70)
+    assert clinical(rig) == [RAISED]
+
+
+def test_a_frozen_value_does_not_clear_a_limit():
+    rig = limited({"frozen_after": 5}, **{"for": 10})
+    for heat in range(70, 85):
+        rig.send(1, heat=heat)
+    feed(rig, 30, heat=59)
+    assert clinical(rig) == [RAISED]
+
+
+def test_a_slower_sensors_stamp_does_not_shorten_the_wait_on_an_untimed_model():
+    alerts = {"failing": {"when": {"sensor": "heat", "over": 60}, "for": 10}}
+    rig = Rig(PUMP, dwell=None, transition=[[0.9, 0.1], [0.1, 0.9]], alerts=alerts)
+    for second in range(30):
+        rig.send(0.5, noise=1)
+        rig.send(0.5, ago=15, heat=70 if second == 20 else 40)
+    assert rig.events == []

@@ -136,10 +136,11 @@ def test_a_sensor_that_is_steadily_late_within_its_tolerance_is_believed(clock, 
         rig.wait(10)
         readings.append({"ts": rig.now, "pulse": 70})
         rig.take(Kind.READING, readings[-1])
-        if count > 100:
+        if count > 100 or delay < 30:
             readings.append({"ts": rig.now - delay, "hr": 100})
             rig.take(Kind.READING, readings[-1])
-    assert_same_beliefs(rig.results[-1], in_order(rig, readings))
+    kept = [each for each in readings if each["ts"] >= readings[0]["ts"]]
+    assert_same_beliefs(rig.results[-1], in_order(rig, kept))
     assert rig.events == []
 
 
@@ -152,7 +153,7 @@ def test_delays_that_vary_are_no_clock_fault(seed):
     assert rig.events == []
 
 
-@pytest.mark.parametrize("behind", [0, 240, -3600])
+@pytest.mark.parametrize("behind", [0, 240, -3600, -22])
 @pytest.mark.parametrize("timing", [{}, {"dwell": None, "transition": [[0.9, 0.1], [0.1, 0.9]]}])
 def test_a_reset_shuts_out_the_earlier_patient(timing, behind):
     rig = Rig(WATCHED | timing)

@@ -219,8 +219,8 @@ def test_reporting_in_bursts_is_learnt():
     for _ in range(8):
         feed(rig, 6, hr=70, pulse=70)
         feed(rig, 100, pulse=70)
-    assert len(times(rig, "hr:silent")) == 4
-    feed(rig, 1000, pulse=70)
+    assert len(times(rig, "hr:silent")) == 6
+    feed(rig, 2000, pulse=70)
     assert rig.events[-1] == ("hr:silent", "raised")
 
 
@@ -332,3 +332,23 @@ def test_a_gap_is_no_repetition():
 def test_true_is_no_duration():
     with pytest.raises(ValueError, match="cannot be `true`"):
         pair(hr={"frozen_after": True})
+
+
+@pytest.mark.parametrize("dropouts", [1, 2])
+def test_a_dropout_or_two_does_not_slow_the_next_alarm(dropouts):
+    rig = pair()
+    for _ in range(dropouts):
+        feed(rig, 5, hr=70, pulse=70)
+        feed(rig, 300, pulse=70)
+    feed(rig, 2, hr=70, pulse=70)
+    feed(rig, 20, pulse=70)
+    assert rig.results[-1].faults == {"hr": "silent"}
+
+
+def test_a_sensor_that_is_still_dead_after_a_set_is_found_again():
+    rig = pair()
+    feed(rig, 5, hr=70, pulse=70)
+    feed(rig, 30, pulse=70)
+    rig.command("set", state="well")
+    feed(rig, 30, pulse=70)
+    assert times(rig, "hr:silent") == [25, 35, 55]

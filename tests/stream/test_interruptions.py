@@ -195,3 +195,16 @@ def test_an_older_retained_value_is_known_after_the_newer_has_left_the_buffer():
     rig.outage(60)
     assert rig.take(Kind.RETAINED, {"ts": NOW - 60, "hr": 140}) is None
     assert rig.take(Kind.RETAINED, {"ts": rig.now - 30, "hr": 140})
+
+
+def test_being_online_with_no_value_vouches_only_for_a_while():
+    rig = Rig(PLUG)
+    rig.send(hr=70)
+    for up in (False, True):
+        rig.wait(3)
+        rig.take(Kind.AVAILABILITY, {"hr": up})
+    rig.wait(94)
+    rig.send(hr=70)
+    rig.command("reset")
+    rig.wait(100)
+    assert [ts for *_, ts in told(rig)] == [3, 6, 16, 100, 110]
