@@ -29,7 +29,7 @@ def path_loss(points: Array, position: tuple[float, float]) -> Array:
     return np.asarray(5 * np.log10(squared + HEIGHT**2))
 
 
-def bump(points: Array, x: float, y: float, width: float) -> Array:
+def bump(points: Array, x: float | Array, y: float | Array, width: float) -> Array:
     return np.asarray(np.exp(-((points[0] - x) ** 2 + (points[1] - y) ** 2) / (2 * width**2)))
 
 
@@ -60,8 +60,10 @@ class Beacon(PoseSensor):
         """Return the mean strength at each of (2, N) points."""
         loss = path_loss(points, self.given("position"))
         mean: Array = self.given("power") - self.given("exponent") * loss
-        for x, y, decibels in self.bumps:
-            mean += decibels * bump(points, x, y, self.bump_width)
+        bumps, at_once = np.array(self.bumps), max(1, 100_000 // len(mean))
+        for first in range(0, len(bumps), at_once):
+            x, y, decibels = bumps[first : first + at_once].T
+            mean += decibels @ bump(points, x[:, None], y[:, None], self.bump_width)
         return mean
 
     def view_parser(self) -> Callable[[Any], list[View]]:
