@@ -7,7 +7,7 @@ matter of opening an earlier entry again.
     entry:   LOG_LIKELIHOOD, STEP, TS, belief (K), evidence (K), move (M)
     update:  KIND, ROW, ENTRY, REPORT, step, ts, move (M)
     horizon: CONTINUES, PREDICTION, move (M)
-    term:    which sum, state, weight
+    term:    which sum, a range of states (first, end), their weight
     report:  the REPORT_HEAD scalars, then each weighted sum of the filtered belief
 
 Of the updates with one REPORT number, the last makes that report, if `reports` has its row. It
@@ -142,8 +142,11 @@ def _summarise(filtered: Array, terms: Array, report: Array) -> None:
     sums, visible = report[REPORT_HEAD:], len(filtered)
     logprob.fill(sums, 0.0)
     for k in range(len(terms)):
-        which = int(terms[k, 0])
-        sums[which] = min(sums[which] + filtered[int(terms[k, 1])] * terms[k, 2], 1.0)
+        which, part = int(terms[k, 0]), filtered[int(terms[k, 1]) : int(terms[k, 2])]
+        total = simd.spread(0.0, WIDTH)
+        for start in range(0, len(part), WIDTH):
+            total = total + read(part, start, 0.0)
+        sums[which] = min(sums[which] + simd.total(total) * terms[k, 3], 1.0)
     best, entropy = 0, simd.spread(0.0, WIDTH)
     for start in range(0, visible, WIDTH):
         lanes = read(filtered, start, 0.0)

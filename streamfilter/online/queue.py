@@ -4,7 +4,7 @@ import struct
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
-from itertools import starmap
+from itertools import chain, starmap
 from typing import Any
 
 import msgspec
@@ -44,6 +44,8 @@ class UpdateQueue:
         self._reports = np.zeros((self._capacity, head))
         self.distributions = np.zeros((self._capacity, parts, visible))
         self._views: dict[int, tuple[Array, Array]] = {}  # slicing costs more than a small update
+        self._log_lik = np.zeros((self._capacity, visible))
+        self._logs: dict[int, Array] = {}  # likewise
         self._scratch = np.zeros((online.SCRATCH_ROWS, model.transition.size))
         self._stay = (0.0,) * model.transition.move_width
         self._longest = -1.0
@@ -91,7 +93,9 @@ class UpdateQueue:
         if not values:
             return [], [], []
         self._values, self.requests = [], []
-        log_lik = np.zeros((len(values), self._visible))
+        if (log_lik := self._logs.get(len(values))) is None:
+            log_lik = self._logs[len(values)] = self._log_lik[: len(values)]
+        log_lik.fill(0.0)
         for channel, column in zip(self._channels, zip(*values)):
             channel.score(channel.prepare(column), log_lik)
         if gaps:
@@ -114,11 +118,18 @@ class UpdateQueue:
 @lru_cache(maxsize=64)  # a Python program may open thousands of streams on one model
 def _terms(model: Hmm) -> Array:
     """Return the groups, and the alerts' risks and stays, as weighted sums, for the kernel."""
-    sums = [(members, np.ones(len(members))) for members in model.groups.values()]
-    weights = [*model.risks.values(), *model.stays.values()]
-    sums += [(np.flatnonzero(risk), risk[risk != 0]) for risk in weights]
-    rows = [np.c_[np.full(len(states), k), states, by] for k, (states, by) in enumerate(sums)]
-    return np.concatenate([np.zeros((0, 3)), *rows])
+    groups = (
+        np.bincount(members, minlength=len(model.states)) for members in model.groups.values()
+    )
+    rows = [np.zeros((0, 4))]
+    for which, weights in enumerate(chain(groups, model.risks.values(), model.stays.values())):
+        # A zone of a grid has many states, but in long runs.
+        firsts = np.flatnonzero(np.diff(weights, prepend=np.nan))
+        terms = np.c_[
+            np.full(len(firsts), which), firsts, [*firsts[1:], len(weights)], weights[firsts]
+        ]
+        rows.append(terms[weights[firsts] != 0])
+    return np.concatenate(rows)
 
 
 @lru_cache(maxsize=64)

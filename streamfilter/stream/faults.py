@@ -59,6 +59,8 @@ class Faults:
         self._grace = model.spec.stale_after or 0.0
         self._watches = [SensorWatch(model, place) for place in range(len(model.channels))]
         self._timed = [watch for watch in self._watches if watch.silent_after or watch.held]
+        plain = not any(watch.keeps_time or watch.transforms for watch in self._watches)
+        self._tests = [(watch.place, watch.test) for watch in self._watches if watch.test and plain]
 
     # What sensors report
 
@@ -66,6 +68,12 @@ class Faults:
         self, state: StreamState, values: list[Any], memory: Any, ts: float, now: float, fresh: bool
     ) -> None:
         """Take in a reading. `memory` is its cursor's from before it. Old news is not `fresh`."""
+        if self._tests and not state.sensors:
+            for place, test in self._tests:
+                if (value := values[place]) is not None and value == value and not test(value):
+                    break
+            else:  # as nearly always, there is nothing to note
+                return
         for watch in self._watches:
             if (value := values[watch.place]) is None:
                 continue
