@@ -1,6 +1,6 @@
 """How many sensor faults are raised on feeds that have none, and on public recordings.
 
-It takes about a quarter of an hour, so it runs on its own: python -m benchmarks.false_alarms
+It takes about ten minutes, so it runs on its own: python -m benchmarks.false_alarms
 """
 
 import gzip

@@ -83,7 +83,7 @@ def bare_step(model):
     """Return a function that does what the peer does: move, weigh, and find the best state."""
     bank = FilterBank(model)
     sequencer, queue = bank.sequencer, UpdateQueue(model, bank.buffers, lambda *_: None)
-    state = sequencer.restart("a", 0.0, "reset")
+    state = sequencer.epochs.restart("a", 0.0, "reset")
 
     def step(fields):
         reading = sequencer.parser.read(fields, fields["ts"])

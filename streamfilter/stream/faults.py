@@ -138,7 +138,9 @@ class Faults:
         record.heard, record.since = now if fresh else None, now
         record.excused = record.down = False
         # A guess that is early is corrected at the first look.
-        record.missed = -math.inf if watch.stated else now + min(2 * gap, watch.silent_after / 2)
+        guess = min(record.gaps[-1] if record.gaps else 0.0, watch.silent_after / 4)
+        interval = guess if guess > watch.every else watch.every
+        record.missed = -math.inf if watch.stated else now + MISSED_REPORTS * interval
         if state.faults:
             _set(state, watch, "silent", False)
 
