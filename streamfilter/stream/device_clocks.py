@@ -14,7 +14,7 @@ from streamfilter.model.hmm import Hmm
 from streamfilter.model.stamps import FUTURE_SECONDS, UNSET
 from streamfilter.stream.late import SKEW_SECONDS, ReorderBuffer
 from streamfilter.stream.silence import Silence
-from streamfilter.stream.state import DeviceClock, LateRun, StreamState
+from streamfilter.stream.state import DeviceClock, LateRun, StreamState, is_shut_out
 
 AHEAD_SECONDS = 1.0  # stamps are rounded, and no two clocks quite agree
 ON_TIME_SECONDS = 10.0
@@ -166,7 +166,7 @@ class DeviceClocks:
         else:
             lapsed, may_be_mended = moved > now + ON_TIME_SECONDS, not arrival.queued
         # A reading from before a reset looks on time if its clock is fast by as much as it is late.
-        if state.shut_out is not None and 0 < state.shut_out - moved < FUTURE_SECONDS:
+        if is_shut_out(state, moved) and not is_shut_out(state, moved + FUTURE_SECONDS):
             may_be_mended = False
         right = now - (state.latency or 0.0)
         mended = may_be_mended and on_time(stamp) and abs(stamp - right) < abs(moved - right)
@@ -183,7 +183,7 @@ class DeviceClocks:
         ts = arrival.newest - clock.offset if clock.offset else reading.ts
         delay, tolerance = now - ts, arrival.stated or self._backfill
         slow = delay - state.lag > tolerance and (live or delay <= LOG_SECONDS)
-        shut_out = state.shut_out is not None and ts < state.shut_out
+        shut_out = is_shut_out(state, ts)
         overtaken = shut_out or (self._timed and not self._reorder.is_current(state, ts))
         stalled = ts == state.cursor.ts and self._has_stalled(state, now)
         if not (slow or overtaken or stalled):

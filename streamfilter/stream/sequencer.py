@@ -27,7 +27,7 @@ from streamfilter.stream.requests import Requests
 from streamfilter.stream.results import Outcome
 from streamfilter.stream.silence import SETTLE_SECONDS, Silence
 from streamfilter.stream.sink import PUBLISHED, SHOWN, URGENT, Request, Sink
-from streamfilter.stream.state import CLEAR, RAISE, TIME, StreamState, StreamTime
+from streamfilter.stream.state import CLEAR, RAISE, TIME, StreamState, StreamTime, is_shut_out
 from streamfilter.stream.steps import StepAssigner
 
 RECENT_IDS = 256
@@ -202,7 +202,7 @@ class Sequencer:
             newest = newest if fields.keys() == last.keys() else UNSET
         if self._clocks.correct(state, reading, now, newest, kind >= _RETAINED):
             out.indivisible = True
-        if state.shut_out and reading.stamped and reading.ts < state.shut_out:
+        if state.shut_out and reading.stamped and is_shut_out(state, reading.ts):
             raise Rejected("too_late", f"ts {reading.ts:.3f} is from before the stream was reset")
         return now
 
@@ -323,7 +323,7 @@ class Sequencer:
         values = retained_changes(self._model, state.cursor, reading.values)
         if reading.stamped and reading.ts != UNSET:
             ts = reading.ts - self._clocks.offset_of(state, reading)
-            if state.shut_out and ts < state.shut_out:
+            if is_shut_out(state, ts):
                 return None
             values = self._holds.news(state.cursor, self._reorder.news(state, values, ts), ts)
         return self._place_held(state, values, (), now)

@@ -168,3 +168,8 @@ def listened(state: StreamState, ts: float, now: float) -> float:
     On a live stream it follows arrivals, so that a queue which drains is not time passing.
     """
     return (ts if state.latency is None else now) - state.unheard
+
+
+def is_shut_out(state: StreamState, ts: float) -> bool:
+    """Say whether a stamp is from before the stream was reset."""
+    return state.shut_out is not None and ts < state.shut_out
